@@ -25,7 +25,7 @@ type follower struct {
 	recording *recording // if the answer is to be compared
 
 	mu      sync.Mutex
-	state   Delivery // what the call and its tries share
+	state   progress
 	call    Record
 	try     Record
 	trying  bool          // try is yet to be delivered
@@ -40,6 +40,16 @@ type follower struct {
 	gap         time.Duration
 }
 
+// progress is what the deliveries of a call and its tries share.
+type progress struct {
+	id, link   uint64
+	depth      int
+	stream     bool
+	bytes      int64
+	grpcStatus int
+	scores     map[string]float64
+}
+
 // follow gives the call a follower, if anybody listens.
 func (c *call) follow() {
 	listeners := c.router.listeners.Load()
@@ -47,11 +57,11 @@ func (c *call) follow() {
 		return
 	}
 	f := &follower{router: c.router, listeners: *listeners, ctx: c.req.Context(), gap: firstNotice}
-	f.state.ID = rand.Uint64() | 1
+	f.state.id = rand.Uint64() | 1
 	if c.chain.Depth == 0 {
-		c.chain.Link = f.state.ID
+		c.chain.Link = f.state.id
 	}
-	f.state.Link, f.state.Depth = c.chain.Link, c.chain.Depth
+	f.state.link, f.state.depth = c.chain.Link, c.chain.Depth
 	f.clock.since = c.tries.Start
 	if body := c.req.Body; body != nil && body != http.NoBody && c.req.GetBody == nil {
 		c.req.Body = upload{body, f}
@@ -106,7 +116,7 @@ func (f *follower) answered(call Record, resp *http.Response) {
 	if f.call = call; f.trying && f.try.Attempts == 0 {
 		f.try.Status, f.try.Code, f.try.Outcome = call.Status, call.Code, call.Outcome
 	}
-	f.state.Stream, f.state.GRPCStatus = isStream(resp), grpcStatus(resp.Header)
+	f.state.stream, f.state.grpcStatus = isStream(resp), grpcStatus(resp.Header)
 	f.recording.begin(call, resp)
 	if call.Outcome != Succeeded || resp.Body == http.NoBody || resp.StatusCode == http.StatusSwitchingProtocols {
 		f.end()
@@ -133,7 +143,7 @@ func (f *follower) notice() {
 	}
 }
 
-func (f *follower) streaming() bool { return f.state.Stream && f.state.Bytes > 0 }
+func (f *follower) streaming() bool { return f.state.stream && f.state.bytes > 0 }
 
 // cutShort ends a call whose body did not end well.
 func (f *follower) cutShort(outcome Outcome, code string) {
@@ -153,7 +163,7 @@ func (f *follower) end() {
 		f.endTry()
 	}
 	f.recording.end()
-	f.state.Scores = f.scores.Scores()
+	f.state.scores = f.scores.Scores()
 	f.deliver(&f.call, 0, false)
 }
 
@@ -163,8 +173,11 @@ func (f *follower) endTry() {
 }
 
 func (f *follower) deliver(r *Record, from time.Duration, pending bool) {
-	d := f.state
-	d.Record, d.Pending, d.Waited = *r, pending, f.clock.read()-from
+	s := &f.state
+	d := Delivery{
+		Record: *r, ID: s.id, Link: s.link, Depth: s.depth, Pending: pending, Stream: s.stream,
+		Waited: f.clock.read() - from, Bytes: s.bytes, GRPCStatus: s.grpcStatus, Scores: s.scores,
+	}
 	uploading := f.uploading > 0 || f.uploadBroke
 	if uploading && d.Code == chain.CodeTimeout {
 		d.Outcome = Abandoned

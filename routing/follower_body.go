@@ -54,15 +54,15 @@ func (d *download) Read(p []byte) (int, error) {
 
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.state.Bytes += int64(n); timed {
+	if f.state.bytes += int64(n); timed {
 		f.clock.pause()
 	}
 	f.recording.add(p[:n], err == io.EOF)
 	switch {
 	case err == nil:
 	case err == io.EOF:
-		if f.state.GRPCStatus == 0 {
-			f.state.GRPCStatus = grpcStatus(d.resp.Trailer)
+		if f.state.grpcStatus == 0 {
+			f.state.grpcStatus = grpcStatus(d.resp.Trailer)
 		}
 		f.end()
 	case f.ctx.Err() != nil || f.uploadBroke:

@@ -97,7 +97,10 @@ func (s *settings) run(ctx context.Context) error {
 	}
 	defer os.RemoveAll(s.dir)
 	gateway := filepath.Join(s.dir, "gateway")
-	if out, err := exec.CommandContext(ctx, "go", "build", "-o", gateway, "github.com/fnmesh/fnmesh/examples/gateway").CombinedOutput(); err != nil {
+	// It is built as its Dockerfile builds it.
+	build := exec.CommandContext(ctx, "go", "build", "-tags", "grpcnotrace", "-o", gateway, "github.com/fnmesh/fnmesh/examples/gateway")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if out, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("building the gateway: %w\n%s", err, out)
 	}
 	if out, err := exec.Command("taskset", "-a", "-c", "-p", "1", strconv.Itoa(os.Getpid())).CombinedOutput(); err != nil {

@@ -3,6 +3,7 @@ package control
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/fnmesh/fnmesh/routing/control/internal/verdict"
@@ -19,6 +20,10 @@ const (
 // chains joins each try on a rollout's revision to the call that entered the mesh and
 // led to it. Either may be heard of first. The zero value is ready to use.
 type chains struct {
+	// wanted says that a try has come from inside a chain. Until then, unless a peer may
+	// have such tries, no outer call is worth hearing of.
+	wanted atomic.Bool
+
 	mu   sync.Mutex
 	open map[uint64]*openChain // by link
 	// ended holds the outer calls that ended lately, and before those.
@@ -46,6 +51,12 @@ func (t touch) tell(outer verdict.Call) {
 
 func (t touch) tellNothing(now time.Time) {
 	t.tell(verdict.Call{Result: verdict.Unseen, Start: t.try.Start, At: now})
+}
+
+func (c *chains) want() {
+	if !c.wanted.Load() { // to write each time would make the cores take turns
+		c.wanted.Store(true)
+	}
 }
 
 // touched notes a try in a trial. The link is 0 if there is no outer call to hear of.

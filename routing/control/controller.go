@@ -64,6 +64,7 @@ type Controller struct {
 	version   *string // of in.state; guarded by storeTurn
 	// trials is what the router's listener reads. It is nil without a rollout.
 	trials atomic.Pointer[map[string]*trial]
+	inbox  inbox
 	chains chains
 	pool   *pool
 

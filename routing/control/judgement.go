@@ -134,6 +134,7 @@ func (j *judgement) addScoreSignal(ranking verdict.Ranking, canary int, score st
 // judgeEach returns the judgement of each function: the leader's, if it tells it, and
 // otherwise this controller's own.
 func (c *Controller) judgeEach(trials map[string]*trial, now time.Time) map[string]judgement {
+	c.catchUp()
 	leads, each := c.leader(), make(map[string]judgement, len(trials))
 	for name, t := range trials {
 		j, told := c.pool.heard(t, now)

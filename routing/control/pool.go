@@ -93,8 +93,8 @@ type cursor struct {
 	heard time.Time
 }
 
-// catchUp is how many pages a new leader takes of what a peer has kept.
-const catchUp = 32
+// backlog is how many pages a new leader takes of what a peer has kept.
+const backlog = 32
 
 func newPool(peers Peers) *pool {
 	p := &pool{peers: peers, boot: rand.Uint64(), links: map[string]*link{}, cursors: map[uint64]cursor{}}
@@ -114,6 +114,7 @@ func (c *Controller) Exchange(message []byte) ([]byte, error) {
 		return json.Marshal(reply{Boot: p.boot})
 	}
 	p.wanted.Store(true)
+	c.catchUp()
 	p.mu.Lock()
 	p.told, p.toldAt = req.Verdicts, now
 	p.mu.Unlock()
@@ -163,7 +164,7 @@ func (c *Controller) gather(trials map[string]*trial, own map[string]judgement, 
 			continue
 		}
 		req, at := req, p.cursors[l.boot]
-		l.busy, req.Boot, req.Cursor, req.Thin = true, l.boot, at.next, at.pages >= catchUp
+		l.busy, req.Boot, req.Cursor, req.Thin = true, l.boot, at.next, at.pages >= backlog
 		c.workers.Go(func() { c.ask(peer, l, req) })
 	}
 }
@@ -186,7 +187,7 @@ func (c *Controller) ask(peer string, l *link, req request) {
 	}
 	if news {
 		if at.next, at.heard, at.pages = r.Cursor, now, at.pages+1; !r.More {
-			at.pages = catchUp
+			at.pages = backlog
 		}
 		p.cursors[r.Boot] = at
 	}

@@ -28,6 +28,7 @@ func (c *Controller) judge() {
 }
 
 func (c *Controller) look(now time.Time) {
+	c.catchUp()
 	c.chains.expire(now)
 	condemned := make(map[condemnation]string)
 	if trials := c.trials.Load(); trials != nil {

@@ -60,6 +60,7 @@ func (c *Controller) newEvidence(function string, r Rollout) *evidence {
 // openTrials gives each rollout under way a trial, which is a new one only if its
 // step is. The caller holds c.mu.
 func (c *Controller) openTrials() {
+	c.catchUp()
 	var old map[string]*trial
 	if p := c.trials.Load(); p != nil {
 		old = *p
@@ -89,6 +90,7 @@ func (c *Controller) openTrials() {
 		}
 	case c.deafen != nil:
 		c.trials.Store(nil)
+		c.chains.wanted.Store(false)
 		c.deafen()
 		c.deafen = nil
 	}
@@ -118,11 +120,6 @@ func (c *Controller) hear(d routing.Delivery) {
 	if trials == nil {
 		return
 	}
-	add := func(e event) {
-		if c.take(*trials, e); c.pool.wanted.Load() {
-			c.pool.journal.add(e)
-		}
-	}
 	t := (*trials)[d.Function]
 	if t != nil && t.held != nil {
 		t = nil
@@ -130,24 +127,25 @@ func (c *Controller) hear(d routing.Delivery) {
 	switch {
 	case d.Comparison != nil:
 		if t != nil && t.shadow != nil {
-			add(t.event(event{Call: verdict.Call{User: d.KeyHash, At: time.Now()}, comparison: d.Comparison}))
+			c.post(t.event(event{Call: verdict.Call{User: d.KeyHash, At: time.Now()}, comparison: d.Comparison}))
 		}
 	case !d.Call && t != nil && t.assigned(&d.Record):
 		e := event{Call: evidenceOf(&d), revision: d.Revision}
 		if d.Depth > 0 {
 			e.link = d.Link
+			c.chains.want()
 		}
-		add(t.event(e))
+		c.post(t.event(e))
 	case d.Call:
-		if d.Depth == 0 {
-			add(event{Call: evidenceOf(&d), link: d.Link})
+		if d.Depth == 0 && (c.chains.wanted.Load() || c.pool.wanted.Load()) {
+			c.post(event{Call: evidenceOf(&d), link: d.Link})
 		}
 		if len(d.Scores) == 0 {
 			return
 		}
 		for _, t := range *trials {
 			if score, ok := d.Scores[t.rollout.Plan.Score]; ok && t.contest != nil {
-				add(t.event(event{Call: verdict.Call{User: d.KeyHash, At: time.Now()}, score: &score}))
+				c.post(t.event(event{Call: verdict.Call{User: d.KeyHash, At: time.Now()}, score: &score}))
 			}
 		}
 	}

@@ -33,10 +33,7 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	if !allReached(route.replicas) {
 		// Both routers must make one choice, or the split would be skewed.
 		out = withKey(r)
-		local = local.WithContext(r.Context())
-		local.Header = out.Header
-		d, err := t.router.Table().Decide(local, routing.Target{Mesh: true})
-		if err == nil && !t.replicas.serve(d.Revision.Endpoints, t.fed.Load()) {
+		if local = withHeader(local, out.Header); t.outOfReach(local) {
 			return t.viaGateway(r, out)
 		}
 	}
@@ -48,6 +45,13 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		return t.unreachable(r, out, route, resp)
 	}
 	return resp, nil
+}
+
+// outOfReach reports whether r would go to a revision that only the gateway reaches.
+// As a function of its own, it keeps a Decision off the stack of every other call.
+func (t *Transport) outOfReach(r *http.Request) bool {
+	d, err := t.router.Table().Decide(r, routing.Target{Mesh: true})
+	return err == nil && !t.replicas.serve(d.Revision.Endpoints, t.fed.Load())
 }
 
 // address returns the name that r calls, or "", and r as the local router takes it.
@@ -130,6 +134,10 @@ func withOwnHeader(r *http.Request) *http.Request {
 	if in := chain.FromContext(r.Context()); in != nil {
 		in.PassOn(h)
 	}
+	return withHeader(r, h)
+}
+
+func withHeader(r *http.Request, h http.Header) *http.Request {
 	r = r.WithContext(r.Context())
 	r.Header = h
 	return r

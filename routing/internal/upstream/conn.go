@@ -31,7 +31,6 @@ type conn struct {
 	raw    syscall.RawConn
 	pool   *pool
 	reader *bufio.Reader
-	writer *bufio.Writer
 	// These are methods bound once, to spare each request the allocations.
 	abort  func()
 	onRead func(fd uintptr) bool
@@ -41,7 +40,7 @@ type conn struct {
 	idleSince time.Time
 	quiet     bool // at the last look
 	// The state of the current exchange.
-	unsent   *http.Request
+	unsent   []byte
 	writeErr error
 	answered bool  // some byte of a response has arrived
 	unread   int64 // what may still be read
@@ -54,8 +53,7 @@ func newConn(socket *net.TCPConn, p *pool) (*conn, error) {
 		return nil, err
 	}
 	c := &conn{TCPConn: socket, raw: raw, pool: p}
-	// Hiding the socket's ReadFrom keeps a body in the buffer with its headers.
-	c.reader, c.writer = bufio.NewReader(c), bufio.NewWriter(struct{ io.Writer }{socket})
+	c.reader = bufio.NewReader(c)
 	c.abort, c.onRead = func() { socket.Close() }, c.sendIfQuiet
 	c.look = func(fd uintptr) { c.quiet = isQuiet(fd) }
 	return c, nil
@@ -73,17 +71,17 @@ func (c *conn) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// roundTrip returns errStale only if it has not touched r.
-func (c *conn) roundTrip(r *http.Request) (*http.Response, error) {
+// roundTrip sends m, which stands for r. It returns errStale only if it has sent none
+// of it.
+func (c *conn) roundTrip(r *http.Request, m *message) (*http.Response, error) {
 	ctx := r.Context()
 	if ctx.Err() != nil {
-		closeBody(r)
 		c.reused = true
 		c.pool.put(c)
 		return nil, context.Cause(ctx)
 	}
 	stop := context.AfterFunc(ctx, c.abort)
-	resp, err := c.exchange(r)
+	resp, err := c.exchange(r, m)
 	if err != nil {
 		stop()
 		c.Close()
@@ -102,8 +100,8 @@ func (c *conn) roundTrip(r *http.Request) (*http.Response, error) {
 	return resp, nil
 }
 
-func (c *conn) exchange(r *http.Request) (*http.Response, error) {
-	c.unsent, c.writeErr, c.answered, c.unread = r, nil, false, cmp.Or(c.pool.owner.generation.headerBytes, defaultHeaderBytes)
+func (c *conn) exchange(r *http.Request, m *message) (*http.Response, error) {
+	c.unsent, c.writeErr, c.answered, c.unread = m.bytes, nil, false, cmp.Or(c.pool.owner.generation.headerBytes, defaultHeaderBytes)
 	// Sending from inside a raw read lets the look for staleness stand in for the
 	// read that would find no response yet, so it costs no extra system call.
 	err := c.raw.Read(c.onRead)
@@ -138,8 +136,8 @@ func (c *conn) exchange(r *http.Request) (*http.Response, error) {
 // sendIfQuiet is called once at the start of a raw read, and again when there
 // is something to read if it returned false.
 func (c *conn) sendIfQuiet(fd uintptr) (done bool) {
-	r := c.unsent
-	if r == nil {
+	request := c.unsent
+	if request == nil {
 		return true
 	}
 	quiet := isQuiet(fd)
@@ -147,7 +145,7 @@ func (c *conn) sendIfQuiet(fd uintptr) (done bool) {
 		return true
 	}
 	c.unsent = nil
-	if c.writeErr = writePlain(c.writer, r); c.writeErr != nil {
+	if _, c.writeErr = c.Write(request); c.writeErr != nil {
 		_ = c.CloseWrite() // or the replica might wait for the rest
 	}
 	// What was there already would not wake the read.

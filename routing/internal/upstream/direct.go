@@ -22,18 +22,22 @@ type direct struct {
 	closed     atomic.Bool // connections close as they finish
 }
 
-func (d *direct) RoundTrip(r *http.Request) (*http.Response, error) {
+// send finishes m, which has the head of r, and sends it.
+func (d *direct) send(r *http.Request, m *message) (*http.Response, error) {
+	if err := m.finish(r); err != nil {
+		return nil, err
+	}
 	p, replayable, keepAlive := d.pool(r), loop.Replayable(r), &d.generation.owner.keepAlive
 	// An idle connection that proves closed has had no part of r, so the next
 	// may have it.
 	for c := p.take(); c != nil; c = p.take() {
 		idle := time.Since(c.idleSince)
 		// A closed connection has something to teach, so roundTrip finds it so.
-		if !replayable && idle > shortestKeepAlive/2 && c.isOpen() && !keepAlive.Allows(r.URL.Host, idle) {
+		if !replayable && keepAlive.doubts(r.URL.Host, idle) && c.isOpen() && !keepAlive.Allows(r.URL.Host, idle) {
 			c.Close()
 			continue
 		}
-		resp, err := c.roundTrip(r)
+		resp, err := c.roundTrip(r, m)
 		if !errors.Is(err, errStale) && (err == nil || r.Context().Err() != nil || c.answered) {
 			return resp, err
 		}
@@ -44,23 +48,15 @@ func (d *direct) RoundTrip(r *http.Request) (*http.Response, error) {
 		}
 		// The replica closed the connection as r left. Like http.Transport, send
 		// it again where HTTP allows that.
-		if r.Body != nil {
-			r = r.WithContext(r.Context())
-			if r.Body, err = r.GetBody(); err != nil {
-				return nil, err
-			}
-		}
 		break
 	}
 
 	c, err := p.dial(r.Context())
 	if err != nil {
-		closeBody(r)
 		return nil, err
 	}
-	resp, err := c.roundTrip(r)
+	resp, err := c.roundTrip(r, m)
 	if errors.Is(err, errStale) { // only cancellation closes a new connection so soon
-		closeBody(r)
 		err = cmp.Or(context.Cause(r.Context()), err)
 	}
 	return resp, err

@@ -33,6 +33,15 @@ func (k *keepAlive) closesAfter(host string) time.Duration {
 	return 0
 }
 
+// doubts reports whether a connection has been idle for long enough to ask Allows.
+func (k *keepAlive) doubts(host string, idle time.Duration) bool {
+	if idle <= shortestKeepAlive/2 {
+		return false
+	}
+	known, most := k.closesAfter(host), time.Duration(k.most.Load())
+	return known > 0 && idle > known/2 || most > 0 && idle > most
+}
+
 // Allows is asked about a connection that is still open.
 func (k *keepAlive) Allows(host string, idle time.Duration) bool {
 	if known := k.closesAfter(host); known > 0 && idle > known/2 {

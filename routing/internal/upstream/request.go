@@ -1,12 +1,12 @@
 package upstream
 
 import (
-	"bufio"
 	"cmp"
 	"errors"
 	"io"
 	"net/http"
 	"net/http/httptrace"
+	"slices"
 	"strconv"
 )
 
@@ -14,28 +14,50 @@ import (
 // request cannot block on a replica that answers without reading it.
 const maxDirectBody = 16 << 10
 
-// isPlain reports whether direct may send r: nothing about it needs a second
+// A message is a request as it goes on the wire.
+type message struct{ bytes []byte }
+
+// begin writes the head of r, if r is plain: nothing about it needs a second
 // goroutine or a feature of http.Transport, and nothing in it needs escaping or
-// refusing.
-func isPlain(r *http.Request) bool {
+// refusing. It writes what [http.Request.Write] would, without the cost of sorting
+// and cleaning headers; docs/performance.md has what that saves.
+func (m *message) begin(r *http.Request) (plain bool) {
+	sized := r.ContentLength > 0
 	switch r.Method {
-	case http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete, http.MethodOptions:
+	case http.MethodPost, http.MethodPut, http.MethodPatch:
+		sized = true
+	case http.MethodGet, http.MethodHead, http.MethodDelete, http.MethodOptions:
 	default:
 		return false
 	}
+	host := cmp.Or(r.Host, r.URL.Host)
 	inMemory := r.Body == nil && r.ContentLength == 0 ||
 		r.Body != nil && r.GetBody != nil && 0 < r.ContentLength && r.ContentLength <= maxDirectBody
-	return canPeek && inMemory && !r.Close && r.Trailer == nil && r.TransferEncoding == nil &&
-		r.URL.Scheme == "http" && r.URL.Host != "" && consistsOf(cmp.Or(r.Host, r.URL.Host), isHostByte) &&
-		consistsOf(r.URL.Opaque, isVisible) && consistsOf(r.URL.RawQuery, isVisible) &&
-		isPlainHeader(r.Header) && !tracesSending(httptrace.ContextClientTrace(r.Context()))
+	if !inMemory || r.Close || r.Trailer != nil || r.TransferEncoding != nil || r.URL.Scheme != "http" || r.URL.Host == "" ||
+		!consistsOf(host, isHostByte) || !consistsOf(r.URL.Opaque, isVisible) || !consistsOf(r.URL.RawQuery, isVisible) ||
+		tracesSending(httptrace.ContextClientTrace(r.Context())) {
+		return false
+	}
+
+	m.bytes = append(append(m.bytes[:0], r.Method...), ' ')
+	m.bytes = append(append(m.bytes, r.URL.RequestURI()...), " HTTP/1.1\r\n"...)
+	m.addField("Host", host)
+	if sized {
+		m.addField("Content-Length", strconv.FormatInt(r.ContentLength, 10))
+	}
+	return m.addHeader(r.Header)
 }
 
-func isPlainHeader(h http.Header) bool {
+func (m *message) addHeader(h http.Header) (plain bool) {
+	hasAgent := false
 	for name, values := range h {
 		switch name {
 		case "", "Upgrade", "Expect", "Connection", "Host", "Transfer-Encoding", "Trailer":
 			return false
+		case "User-Agent":
+			if hasAgent = true; len(values) > 1 {
+				return false
+			}
 		}
 		if !consistsOf(name, isNameByte) {
 			return false
@@ -44,9 +66,39 @@ func isPlainHeader(h http.Header) bool {
 			if !consistsOf(value, isValueByte) {
 				return false
 			}
+			if name != "Content-Length" && (name != "User-Agent" || value != "") {
+				m.addField(name, value)
+			}
 		}
 	}
-	return len(h["User-Agent"]) <= 1
+	if !hasAgent {
+		m.addField("User-Agent", "Go-http-client/1.1")
+	}
+	m.bytes = append(m.bytes, "\r\n"...)
+	return true
+}
+
+func (m *message) addField(name, value string) {
+	b := append(append(m.bytes, name...), ": "...)
+	m.bytes = append(append(b, value...), "\r\n"...)
+}
+
+// finish adds the body of r, and closes it.
+func (m *message) finish(r *http.Request) error {
+	if r.Body == nil {
+		return nil
+	}
+	defer r.Body.Close()
+	head, end := len(m.bytes), len(m.bytes)+int(r.ContentLength)
+	m.bytes = slices.Grow(m.bytes, end+1-head)[:end]
+	// To ask for one byte more shows a body that is too long.
+	switch n, err := io.ReadFull(r.Body, m.bytes[head:end+1]); {
+	case err != nil && err != io.EOF && err != io.ErrUnexpectedEOF:
+		return err
+	case head+n != end:
+		return errors.New("the length of the request body is not its ContentLength")
+	}
+	return nil
 }
 
 func tracesSending(t *httptrace.ClientTrace) bool {
@@ -69,52 +121,4 @@ func isHostByte(b byte) bool  { return isNameByte(b) || b == '.' || b == ':' || 
 
 func isNameByte(b byte) bool {
 	return 'a' <= b && b <= 'z' || 'A' <= b && b <= 'Z' || '0' <= b && b <= '9' || b == '-' || b == '_'
-}
-
-// writePlain sends a plain request, and closes its body. It writes what
-// [http.Request.Write] would, without the cost of sorting and cleaning headers;
-// docs/performance.md has what that saves.
-func writePlain(w *bufio.Writer, r *http.Request) error {
-	defer closeBody(r)
-	b := append(w.AvailableBuffer(), r.Method...)
-	b = append(append(b, ' '), r.URL.RequestURI()...)
-	b = append(b, " HTTP/1.1\r\n"...)
-	b = appendField(b, "Host", cmp.Or(r.Host, r.URL.Host))
-	if r.ContentLength > 0 || r.Method == http.MethodPost || r.Method == http.MethodPut || r.Method == http.MethodPatch {
-		b = appendField(b, "Content-Length", strconv.FormatInt(r.ContentLength, 10))
-	}
-	if _, set := r.Header["User-Agent"]; !set {
-		b = appendField(b, "User-Agent", "Go-http-client/1.1")
-	}
-	for name, values := range r.Header {
-		for _, value := range values {
-			if name != "Content-Length" && (name != "User-Agent" || value != "") {
-				b = appendField(b, name, value)
-			}
-		}
-	}
-	if _, err := w.Write(append(b, "\r\n"...)); err != nil {
-		return err
-	}
-	if r.Body != nil {
-		sent, err := io.Copy(w, io.LimitReader(r.Body, r.ContentLength))
-		if err != nil {
-			return err
-		}
-		if extra, _ := io.CopyN(io.Discard, r.Body, 1); sent+extra != r.ContentLength {
-			return errors.New("the length of the request body is not its ContentLength")
-		}
-	}
-	return w.Flush()
-}
-
-func appendField(b []byte, name, value string) []byte {
-	b = append(append(b, name...), ": "...)
-	return append(append(b, value...), "\r\n"...)
-}
-
-func closeBody(r *http.Request) {
-	if r.Body != nil {
-		r.Body.Close()
-	}
 }

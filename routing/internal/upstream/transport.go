@@ -29,6 +29,7 @@ type Transport struct {
 
 	current   atomic.Pointer[generation]
 	keepAlive keepAlive
+	messages  sync.Pool
 	shedAt    atomic.Int64 // in Unix seconds
 
 	mu          sync.Mutex
@@ -130,8 +131,15 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	if g == nil {
 		g = t.renew()
 	}
-	if t.isDefault && isPlain(r) {
-		return g.direct.RoundTrip(r)
+	if t.isDefault && canPeek {
+		m, _ := t.messages.Get().(*message)
+		if m == nil {
+			m = new(message)
+		}
+		defer t.messages.Put(m)
+		if m.begin(r) {
+			return g.direct.send(r, m)
+		}
 	}
 	return g.send(r)
 }
