@@ -102,13 +102,9 @@ func cutQuery(path string) (_, rest string) {
 	return path, ""
 }
 
-// noteScheme keeps the scheme that r says its client used, even if no trusted
+// noteScheme keeps the scheme that a request says its client used, even if no trusted
 // proxy vouches for it. It can only add or spare that client's own redirect.
-func (q *inquiry) noteScheme(r *http.Request) {
-	if said := r.Header[forwardedProto]; said != nil {
-		q.saidScheme = strings.ToLower(firstItem(said))
-	}
-}
+func (q *inquiry) noteScheme(said []string) { q.saidScheme = strings.ToLower(firstItem(said)) }
 
 func firstItem(values []string) string {
 	for item := range chain.Items(values) {

@@ -193,9 +193,6 @@ func (c *call) setRequestHeaders() {
 	if c.chain.From != "" && address.IsName(c.chain.From) {
 		c.set(chain.Caller, c.chain.From)
 	}
-	if h["User-Agent"] == nil {
-		c.set("User-Agent", "") // or net/http would send its own
-	}
 }
 
 // publicPrefix returns what stands before the function's path in the client's

@@ -49,7 +49,7 @@ func (q *inquiry) dropOwnEdits() {
 	if own := q.requestHeaders.own; own != nil {
 		h := maps.Clone(q.req.Header) // a transport may still be reading the last try's
 		for _, name := range slices.Concat(own.Remove, sortedKeys(own.Set), sortedKeys(own.Add)) {
-			if h[name] = q.unedited[name]; h[name] == nil && name != "User-Agent" {
+			if h[name] = q.unedited[name]; h[name] == nil {
 				delete(h, name)
 			}
 		}

@@ -36,7 +36,7 @@ type follower struct {
 	uploading   int // reads of the request's body that are under way
 	uploadBroke bool
 	reading     bool // of the response's body, likewise
-	notices     *time.Timer
+	notices     *alarm
 	gap         time.Duration
 }
 
@@ -89,7 +89,7 @@ func (f *follower) begin(c *call) {
 		f.try.Start = c.tries.Start
 	}
 	if f.notices == nil {
-		f.notices = time.AfterFunc(f.gap, f.notice)
+		f.notices = f.router.alarms.set(f.gap, f)
 	}
 }
 
@@ -127,7 +127,8 @@ func (f *follower) answered(call Record, resp *http.Response) {
 	resp.Body = &f.download
 }
 
-func (f *follower) notice() {
+// ring gives notice of a call that lasts.
+func (f *follower) ring() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.over {
@@ -157,7 +158,7 @@ func (f *follower) end() {
 		return
 	}
 	if f.over = true; f.notices != nil {
-		f.notices.Stop()
+		f.notices.release()
 	}
 	if f.trying {
 		f.endTry()

@@ -20,20 +20,26 @@ const (
 // admit gives q its own copy of r, with only the headers that may be believed
 // and passed on. Rules, hooks and the function all see that copy.
 func (q *inquiry) admit(r *http.Request) {
-	q.noteScheme(r)
 	trusted := q.table.trusts(r.RemoteAddr)
-	added := 4 // by the router, and as many again if r came over a network
+	added := 3 // by the router, and four more if r came over a network
 	if r.RemoteAddr != "" && !q.explains {
-		added *= 2
+		added += 4
 	}
-	h := make(http.Header, len(r.Header)+added)
+	h, hopByHop := make(http.Header, len(r.Header)+added), false
 	for name, values := range r.Header {
+		if isHopByHop(name) {
+			hopByHop = true
+			continue
+		}
+		if name == forwardedProto {
+			q.noteScheme(values)
+		}
 		// CGI-style runtimes read '_' as '-', so both spellings could forge.
 		dashed := name
 		if strings.IndexByte(name, '_') >= 0 {
 			dashed = http.CanonicalHeaderKey(strings.ReplaceAll(name, "_", "-"))
 		}
-		if !isHopByHop(name) && !strings.HasPrefix(dashed, chain.Prefix) && (trusted && dashed == name || !isForwarded(dashed)) {
+		if !strings.HasPrefix(dashed, chain.Prefix) && (trusted && dashed == name || !isForwarded(dashed)) {
 			h[name] = slices.Clip(values)
 		}
 	}
@@ -45,21 +51,8 @@ func (q *inquiry) admit(r *http.Request) {
 	if q.own.Method == "" {
 		q.own.Method = http.MethodGet
 	}
-
-	for name := range chain.Items(r.Header["Connection"]) {
-		if strings.EqualFold(name, "keep-alive") {
-			continue
-		}
-		h.Del(name)
-		if to := r.Header["Upgrade"]; strings.EqualFold(name, "upgrade") && len(to) > 0 && !carriesHTTP(to[0]) {
-			q.set("Connection", "Upgrade")
-			q.set("Upgrade", to[0])
-		}
-	}
-	for coding := range chain.Items(r.Header["Te"]) {
-		if strings.EqualFold(coding, "trailers") {
-			q.set("Te", "trailers")
-		}
+	if hopByHop {
+		q.readHopByHop(r)
 	}
 
 	if !q.public {
@@ -72,6 +65,26 @@ func (q *inquiry) admit(r *http.Request) {
 	}
 	if r.RemoteAddr != "" {
 		q.noteForwarding(r)
+	}
+}
+
+// readHopByHop drops the headers that r says are for its connection only, and passes on
+// its wishes for another protocol and for trailers.
+func (q *inquiry) readHopByHop(r *http.Request) {
+	for name := range chain.Items(r.Header["Connection"]) {
+		if strings.EqualFold(name, "keep-alive") {
+			continue
+		}
+		q.req.Header.Del(name)
+		if to := r.Header["Upgrade"]; strings.EqualFold(name, "upgrade") && len(to) > 0 && !carriesHTTP(to[0]) {
+			q.set("Connection", "Upgrade")
+			q.set("Upgrade", to[0])
+		}
+	}
+	for coding := range chain.Items(r.Header["Te"]) {
+		if strings.EqualFold(coding, "trailers") {
+			q.set("Te", "trailers")
+		}
 	}
 }
 
@@ -186,14 +199,17 @@ func (e *HeaderEdits) apply(h http.Header) {
 
 // dropHopByHop removes from a response what concerns only its connection.
 func dropHopByHop(h http.Header) {
-	for name := range chain.Items(h["Connection"]) {
-		if !strings.EqualFold(name, "keep-alive") {
-			h.Del(name)
+	for name, values := range h {
+		if !isHopByHop(name) {
+			continue
 		}
-	}
-	for name := range h {
-		if isHopByHop(name) {
-			delete(h, name)
+		if delete(h, name); name != "Connection" {
+			continue
+		}
+		for listed := range chain.Items(values) {
+			if !strings.EqualFold(listed, "keep-alive") {
+				h.Del(listed)
+			}
 		}
 	}
 }

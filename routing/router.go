@@ -20,7 +20,7 @@ type Router struct {
 	upstream *upstream.Transport
 	send     http.RoundTripper // upstream, within the middleware
 	buffers  sync.Pool
-	alarms   sync.Pool
+	alarms   alarms
 	room     room
 
 	listeners atomic.Pointer[[]*func(Delivery)] // nil if there are none

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/fnmesh/fnmesh/internal/wire/chain"
@@ -29,8 +28,7 @@ type watchedBody struct {
 	reading sync.Mutex // held through a read
 
 	mu       sync.Mutex
-	alarm    *alarm     // nil unless it is being watched
-	alarms   *sync.Pool // which it is from
+	alarm    *alarm // nil unless it is being watched
 	deadline time.Time
 	// How long the caller, and the replica, may keep it still. Zero is for ever.
 	callerIdle, replicaIdle time.Duration
@@ -45,12 +43,6 @@ type stall struct {
 	late     bool          // the call's deadline passed
 	idle     time.Duration // or else it stood still this long
 	byCaller bool
-}
-
-// An alarm is a timer that calls reuse, so that watching allocates nothing.
-type alarm struct {
-	*time.Timer
-	body atomic.Pointer[watchedBody]
 }
 
 func (b *watchedBody) Read(p []byte) (int, error) {
@@ -103,16 +95,9 @@ func (c *call) watchUpload() {
 	if b.deadline.IsZero() && b.callerIdle == 0 {
 		return
 	}
-	a, _ := c.router.alarms.Get().(*alarm)
-	if a == nil {
-		a = new(alarm)
-		a.Timer = time.AfterFunc(time.Hour, func() { a.body.Load().check() })
-	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.alarm, b.alarms = a, &c.router.alarms
-	a.body.Store(b)
-	a.Reset(b.next(c.tries.Start).Sub(c.tries.Start))
+	b.alarm = c.router.alarms.set(b.next(c.tries.Start).Sub(c.tries.Start), b)
 }
 
 // guardTries lets the watch end a try whose replica has stopped reading.
@@ -141,9 +126,9 @@ func (b *watchedBody) next(now time.Time) time.Time {
 	return next
 }
 
-// check gives the body up if that is due. b may be nil, and the alarm an old one.
-func (b *watchedBody) check() {
-	if b != nil && b.giveUp() {
+// ring gives the body up if that is due.
+func (b *watchedBody) ring() {
+	if b.giveUp() {
 		b.source.Close()
 	}
 }
@@ -185,10 +170,8 @@ func (b *watchedBody) rest() {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if a := b.alarm; a != nil {
-		a.Stop()
-		a.body.Store(nil)
-		b.alarms.Put(a)
+	if b.alarm != nil {
+		b.alarm.release()
 		b.alarm = nil
 	}
 }

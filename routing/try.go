@@ -88,14 +88,14 @@ func (c *call) request(ctx context.Context, to *replica) *http.Request {
 		c.set(chain.Timeout, chain.FormatTimeLeft(deadline.Sub(c.try.start)))
 	}
 
-	out := http.Request{
-		Method:     in.Method,
-		URL:        &url.URL{Scheme: to.scheme, Host: to.host, RawQuery: in.URL.RawQuery, ForceQuery: in.URL.ForceQuery},
-		Proto:      "HTTP/1.1",
-		ProtoMajor: 1,
-		ProtoMinor: 1,
-		Header:     in.Header,
-	}
+	out := new(struct { // in one allocation
+		http.Request
+		url url.URL
+	})
+	out.Request = *new(http.Request).WithContext(ctx)
+	out.Method, out.URL, out.Header = in.Method, &out.url, in.Header
+	out.Proto, out.ProtoMajor, out.ProtoMinor = "HTTP/1.1", 1, 1
+	out.url = url.URL{Scheme: to.scheme, Host: to.host, RawQuery: in.URL.RawQuery, ForceQuery: in.URL.ForceQuery}
 	setRawPath(out.URL, c.meetPlatform(to)+c.path)
 	if c.tries.Body != nil {
 		out.ContentLength = in.ContentLength
@@ -103,7 +103,7 @@ func (c *call) request(ctx context.Context, to *replica) *http.Request {
 	if c.rewrite != nil {
 		out.Host = c.rewrite.Host
 	}
-	return out.WithContext(ctx)
+	return &out.Request
 }
 
 // Tried judges a try, for the replica's health and for observers.

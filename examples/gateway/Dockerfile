@@ -7,9 +7,10 @@ ARG TARGETARCH
 WORKDIR /src
 # The gateway is a module of its own, and go.work ties it to this checkout.
 COPY . .
+# Without grpcnotrace, a debugging page of gRPC's keeps 4 MiB of dead code linked.
 RUN --mount=type=cache,target=/go/pkg/mod --mount=type=cache,target=/root/.cache/go-build \
     CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH \
-    go build -C examples/gateway -trimpath -ldflags="-s -w" -o /out/gateway .
+    go build -C examples/gateway -tags grpcnotrace -trimpath -ldflags="-s -w" -o /out/gateway .
 
 FROM scratch
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/

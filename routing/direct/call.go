@@ -189,9 +189,6 @@ func (t *Transport) viaGateway(r, out *http.Request) (*http.Response, error) {
 	}
 	out.URL, out.Host, out.RequestURI, out.Body, out.GetBody = &u, u.Host, "", nil, nil
 	address.Authorize(out)
-	if out.Header["User-Agent"] == nil {
-		out.Header["User-Agent"] = []string{""} // as on a direct call
-	}
 	if deadline, ok := r.Context().Deadline(); ok && out.Header[chain.Timeout] == nil {
 		out.Header[chain.Timeout] = []string{chain.FormatTimeLeft(time.Until(deadline))}
 	}

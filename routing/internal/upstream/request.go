@@ -49,13 +49,12 @@ func (m *message) begin(r *http.Request) (plain bool) {
 }
 
 func (m *message) addHeader(h http.Header) (plain bool) {
-	hasAgent := false
 	for name, values := range h {
 		switch name {
 		case "", "Upgrade", "Expect", "Connection", "Host", "Transfer-Encoding", "Trailer":
 			return false
 		case "User-Agent":
-			if hasAgent = true; len(values) > 1 {
+			if len(values) > 1 {
 				return false
 			}
 		}
@@ -70,9 +69,6 @@ func (m *message) addHeader(h http.Header) (plain bool) {
 				m.addField(name, value)
 			}
 		}
-	}
-	if !hasAgent {
-		m.addField("User-Agent", "Go-http-client/1.1")
 	}
 	m.bytes = append(m.bytes, "\r\n"...)
 	return true

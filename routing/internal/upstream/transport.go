@@ -3,6 +3,7 @@ package upstream
 
 import (
 	"errors"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -118,10 +119,10 @@ func (t *Transport) ShedIdle() {
 	}
 }
 
-// RoundTrip implements [http.RoundTripper].
+// RoundTrip implements [http.RoundTripper]. It adds no User-Agent.
 func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	if t.foreign != nil {
-		resp, err := loop.Send(t.foreign, r)
+		resp, err := loop.Send(t.foreign, withoutAgent(r))
 		if err != nil {
 			err = withoutURL(err)
 		}
@@ -141,7 +142,19 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 			return g.direct.send(r, m)
 		}
 	}
-	return g.send(r)
+	return g.send(withoutAgent(r))
+}
+
+// withoutAgent keeps net/http from sending a User-Agent of its own.
+func withoutAgent(r *http.Request) *http.Request {
+	if _, set := r.Header["User-Agent"]; set {
+		return r
+	}
+	h := make(http.Header, len(r.Header)+1)
+	maps.Copy(h, r.Header)
+	r = r.WithContext(r.Context())
+	r.Header, h["User-Agent"] = h, []string{""}
+	return r
 }
 
 // withoutURL unwraps the error of a transport that is built on an http.Client.
