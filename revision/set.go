@@ -55,7 +55,12 @@ func NewSet(revisions []Revision, aliases map[string]Weights) (*Set, error) {
 	for i, e := range entries {
 		r := &s.all[i]
 		*r = *e.source
-		r.Tag, r.Labels, r.Endpoints = e.tag, maps.Clone(r.Labels), slices.Clone(r.Endpoints)
+		r.Tag, r.Endpoints = e.tag, slices.Clone(r.Endpoints)
+		if i > 0 && len(r.Labels) > 0 && maps.Equal(r.Labels, s.all[i-1].Labels) {
+			r.Labels = s.all[i-1].Labels // even a small map is twice the size of a Revision
+		} else {
+			r.Labels = maps.Clone(r.Labels)
+		}
 		s.byTag[r.Tag] = i
 		s.pools[standingOf(r)].add(s.all[i:i+1:i+1], e.parsed)
 	}

@@ -177,6 +177,9 @@ func (r *reloader) keep(cfg routing.Config) {
 func (r *reloader) last() routing.Config { return *r.serving.Load() }
 
 func (r *reloader) watch(ctx context.Context, loader config.Loader, files []string) {
+	// Parsing leaves several times the table's size behind, once the watcher lets go.
+	tidy := time.AfterFunc(time.Hour, debug.FreeOSMemory)
+	defer tidy.Stop()
 	loader.Compile = r.controller.Router().Compile
 	loader.Warn = func(p *routing.Problem) { r.log.Warn(p.Message, "origin", p.Origin) }
 	loader.Watch(ctx, func(cfg routing.Config, err error) {
@@ -186,7 +189,7 @@ func (r *reloader) watch(ctx context.Context, loader config.Loader, files []stri
 		} else if r.controller.Update(cfg) == nil {
 			r.keep(cfg)
 			r.log.Info("configuration loaded", "digest", r.controller.Router().Table().Digest())
-			debug.FreeOSMemory() // parsing leaves several times the table's size behind
 		}
+		tidy.Reset(time.Second)
 	}, files...)
 }

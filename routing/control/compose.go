@@ -10,6 +10,7 @@ import (
 	"github.com/fnmesh/fnmesh/internal/wire/chain"
 	"github.com/fnmesh/fnmesh/revision"
 	"github.com/fnmesh/fnmesh/routing"
+	"github.com/fnmesh/fnmesh/routing/internal/tagof"
 )
 
 // inputs are all that the router's configuration is made from. What they refer
@@ -86,9 +87,24 @@ func (in inputs) frame() routing.Config {
 
 // checkBase makes sure that the configuration stands by itself. One that leant
 // on a run-time alias would break when the alias was cleared.
+//
+// The configuration, which nothing reads yet, then shares the table's copy of each
+// revision's labels, since those take more memory than all the rest of it.
 func (in inputs) checkBase() error {
-	_, err := in.router.Compile(in.frame())
-	return err
+	table, err := in.router.Compile(in.frame())
+	if err != nil {
+		return err
+	}
+	for name, f := range in.base.Functions {
+		for i, r := range f.Revisions {
+			if set := table.Revisions(name); set != nil && len(r.Labels) > 0 {
+				if same, _ := set.Lookup(tagof.Revision(r)); maps.Equal(same.Labels, r.Labels) {
+					f.Revisions[i].Labels = same.Labels
+				}
+			}
+		}
+	}
+	return nil
 }
 
 // compile compiles one function alone, but for the revisions that its rules name as

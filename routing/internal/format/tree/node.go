@@ -19,7 +19,7 @@ func (s *source) origin(line int) string {
 	if line == 0 {
 		return s.name
 	}
-	return s.name + ":" + strconv.Itoa(line)
+	return s.report.texts.keep(s.name + ":" + strconv.Itoa(line))
 }
 
 // A Node is a value in a document, or the place where one is missing. A

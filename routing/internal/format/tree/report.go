@@ -16,6 +16,7 @@ type Report struct {
 
 	failures int
 	seen     map[routing.Problem]bool
+	texts    texts // of the documents that it is about
 }
 
 // Errorf adds an error.

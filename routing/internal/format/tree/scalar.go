@@ -12,7 +12,7 @@ import (
 // is "1.10".
 func (n Node) Text() string {
 	if n.IsScalar() {
-		return n.expand(n.node.Value)
+		return n.src.report.texts.keep(n.expand(n.node.Value))
 	}
 	if !n.Missing() {
 		n.expected("text")
@@ -43,7 +43,7 @@ func Map[T any](n Node, read func(Node) T) map[string]T {
 	}
 	m := make(map[string]T, len(pairs))
 	for _, p := range pairs {
-		m[p.Key] = read(p)
+		m[n.src.report.texts.keep(p.Key)] = read(p)
 	}
 	return m
 }
