@@ -30,7 +30,7 @@ import (
 
 func main() {
 	users := flag.Int("users", 2000, "how many users play in each scene")
-	keep := flag.Bool("serve", false, "stay up after the scenes, with the status page and curl lines to try")
+	keep := flag.Bool("serve", false, "open the status page, and stay up after the scenes with curl lines to try")
 	flag.Parse()
 	if flag.NArg() > 0 || *users < 4 {
 		fmt.Fprintln(os.Stderr, "iconoflix takes no arguments, and at least 4 users")
@@ -56,6 +56,7 @@ func run(ctx context.Context, w io.Writer, users int, keep bool) (err error) {
 	defer func() { err = errors.Join(err, s.close()) }()
 	if keep {
 		fmt.Fprintf(w, "Watch the status page at %s/\n\n", s.urls["ADMIN"])
+		_ = browse(s.urls["ADMIN"] + "/") // with no desktop, the address will do
 	}
 	if err := s.perform(ctx, w, users); err != nil || !keep {
 		return err

@@ -19,3 +19,20 @@ func (t *Transport) Fed() bool { return t.fed.Load() }
 func (t *Transport) Table() *routing.Table { return t.router.Table() }
 
 var Bucket = bucket
+
+// Follow returns a function that gives t a message of the feed. It first stops t's
+// own work, so that no endpoint in a message is dialled.
+func (t *Transport) Follow() (apply func(line []byte) error) {
+	t.stop()
+	t.workers.Wait()
+	return (&follower{Transport: t}).apply
+}
+
+// Routes returns the function behind each name that t would route itself.
+func (t *Transport) Routes() map[string]string {
+	routes := map[string]string{}
+	for name, route := range t.view.Load().routes {
+		routes[name] = route.Function
+	}
+	return routes
+}
