@@ -52,7 +52,7 @@ type function struct {
 // load is the state of a function that outlives a table.
 type load struct {
 	budget  loop.Budget
-	callers atomic.Pointer[[]string] // see Router.Callers
+	callers atomic.Pointer[[]string] // see Router.ContractCallers
 	mirrors atomic.Int64             // in flight
 	held    atomic.Int64             // of the router's room
 }

@@ -86,9 +86,10 @@ func (r *Router) HasContract(function, tag string) bool {
 	return announced
 }
 
-// Callers returns the functions that this router has seen get an answer under a
-// contract from the named one. "" stands for any other caller, such as the public.
-func (r *Router) Callers(function string) []string {
+// ContractCallers returns those whom a change to a function's contract could break:
+// the functions that this router has seen get an answer under it. "" stands for any
+// other caller, such as the public.
+func (r *Router) ContractCallers(function string) []string {
 	if f := r.Table().functions[function]; f != nil {
 		if known := f.load.callers.Load(); known != nil {
 			return slices.Sorted(slices.Values(*known))

@@ -49,8 +49,8 @@ type Decision struct {
 	// had none, so that one was drawn.
 	KeyHash uint64
 	Sticky  bool
-	// Pins gives, by function, the tags that releases hold the call's chain to.
-	Pins map[string]string
+	// ChainPins gives, by function, the tags that releases hold the call's chain to.
+	ChainPins map[string]string
 	// Rules says what became of each of the function's rules.
 	Rules []RuleResult
 

@@ -31,7 +31,8 @@ func WithFeed(count func(batch iter.Seq2[Record, uint64])) Option {
 
 // Recall has direct clients send this router the calls that start a chain, and those
 // to the named functions, until release is called. With no names it recalls every
-// call. Package control does this for a rollout. See [WithFeed].
+// call. Use it beside [Router.Listen] to hear of all a function's calls, as package
+// control does for a rollout. See [WithFeed].
 func (r *Router) Recall(functions ...string) (release func()) {
 	p := r.feed
 	if p == nil {

@@ -151,7 +151,7 @@ func (q *inquiry) keepToSide(linked bool) *Error {
 // explainPins adds the chain's pins to d, and the split behind a side that was drawn.
 func (q *inquiry) explainPins(d *Decision) {
 	if q.chain.Pins != "" {
-		d.Pins = maps.Collect(chain.Pins(q.chain.Pins))
+		d.ChainPins = maps.Collect(chain.Pins(q.chain.Pins))
 	}
 	if r := q.table.releaseOf(d.Function); r != nil && q.reason == ByRelease && q.chain.Depth == 0 && 0 < r.percent && r.percent < 100 {
 		clear(d.Shares)

@@ -56,7 +56,7 @@ func TestAChainKeepsItsSideWhateverLaterRoutersKnow(t *testing.T) {
 func TestDecideTellsOfPins(t *testing.T) {
 	d, err := mustCompile(t, shop(t, 25)).Decide(incoming("/function/checkout"), routing.Target{})
 	require.NoError(t, err)
-	assert.Equal(t, map[string]string{"checkout": d.Revision.Tag, "pricing": d.Revision.Tag}, d.Pins)
+	assert.Equal(t, map[string]string{"checkout": d.Revision.Tag, "pricing": d.Revision.Tag}, d.ChainPins)
 	assert.Equal(t, map[string]float64{"v1": 0.75, "v2": 0.25}, d.Shares)
 }
 

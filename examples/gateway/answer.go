@@ -76,8 +76,8 @@ func chooser(a admin.Answer) string {
 
 func pins(a admin.Answer) string {
 	var pins []string
-	for _, function := range slices.Sorted(maps.Keys(a.Pins)) {
-		pins = append(pins, function+" "+a.Pins[function])
+	for _, function := range slices.Sorted(maps.Keys(a.ChainPins)) {
+		pins = append(pins, function+" "+a.ChainPins[function])
 	}
 	return strings.Join(pins, ", ")
 }

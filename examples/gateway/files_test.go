@@ -79,7 +79,7 @@ functions:
       - {match: {from: picker, cookies: {movie: bmovie}}, to: v2}
       - match: {method: POST}
         fault: {abort: {percent: 30, status: 400}}
-        retry: {retries: 3, per_try_timeout: 2s}
+        retry: {retries: 3, per_try_timeout: 2s, whole_response: true, min_backoff: 5ms, on: [503], only_listed: true}
       - to: {v1: 100, v2: 0}
   split:
     revisions: [{tag: v1}, {tag: v2}]
@@ -105,7 +105,7 @@ func TestExplain(t *testing.T) {
 		}
 	}
 	has(t, sh.ok("explain /function/imdb/x f.yml -X POST"), "revision v1", "the rule at f.yml:12", "path /x",
-		`"abort_percent": 30`, `"retries": 3, "per_try_timeout": "2s"`, "f.yml:8 no", "f.yml:9 yes")
+		`"abort_percent": 30`, `"retries": 3, "per_try_timeout": "2s", "whole_response": true, "min_backoff": "5ms"`, `"only_listed": true`, "f.yml:8 no", "f.yml:9 yes")
 	has(t, sh.ok("explain /function/split f.yml"), "v1 75%, v2 25%", "at random")
 	has(t, sh.ok("explain -key ann /function/split f.yml"), "by the sticky key")
 

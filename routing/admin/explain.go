@@ -45,8 +45,9 @@ type Answer struct {
 	Shares    map[string]float64 `json:"shares,omitempty"`
 	Sticky    bool               `json:"sticky"`
 	Rules     []rule             `json:"rules"`
-	Pins      map[string]string  `json:"pins,omitempty"`
-	// Response is a rule's own answer, which no revision gives and which is no Error.
+	ChainPins map[string]string  `json:"chain_pins,omitempty"`
+	// Response is a rule's own answer, which no revision gives and which is no Error. It
+	// has a Status, and a Location or a Body.
 	Response *response `json:"response,omitempty"`
 
 	Lane            string         `json:"lane,omitempty"`
@@ -88,10 +89,13 @@ type rule struct {
 type retryPolicy struct {
 	Retries       int     `json:"retries"`
 	PerTryTimeout string  `json:"per_try_timeout,omitempty"`
+	WholeResponse bool    `json:"whole_response,omitempty"`
 	Backoff       string  `json:"backoff,omitempty"`
+	MinBackoff    string  `json:"min_backoff,omitempty"`
 	MaxBackoff    string  `json:"max_backoff,omitempty"`
 	Idempotent    bool    `json:"idempotent,omitempty"`
 	On            []int   `json:"on,omitempty"`
+	OnlyListed    bool    `json:"only_listed,omitempty"`
 	Budget        float64 `json:"budget,omitempty"`
 }
 
@@ -125,7 +129,7 @@ func (q Question) Ask(table *routing.Table) (Answer, error) {
 	d, err := table.Decide(r, routing.Target{From: q.From, Mesh: q.Mesh, Key: q.Key, Lane: q.Lane})
 	a := Answer{
 		Function: d.Function, Revision: d.Revision.Tag, Image: d.Revision.Image, Endpoints: d.Revision.Endpoints, Path: d.Path,
-		Reason: d.Reason, Ref: d.Ref, Origin: d.Origin, Shares: d.Shares, Sticky: d.Sticky, Rules: []rule{}, Pins: d.Pins,
+		Reason: d.Reason, Ref: d.Ref, Origin: d.Origin, Shares: d.Shares, Sticky: d.Sticky, Rules: []rule{}, ChainPins: d.ChainPins,
 		Lane: d.Lane, Fallback: d.Fallback, Fault: d.Fault, Timeout: duration(d.Timeout), Mirror: (*mirror)(d.Mirror), Rewrite: (*rewrite)(d.Rewrite),
 		RequestHeaders: (*headerEdits)(d.RequestHeaders), ResponseHeaders: (*headerEdits)(d.ResponseHeaders),
 		OwnRequestHeaders: (*headerEdits)(d.OwnRequestHeaders), OwnResponseHeaders: (*headerEdits)(d.OwnResponseHeaders),
@@ -134,7 +138,10 @@ func (q Question) Ask(table *routing.Table) (Answer, error) {
 		a.Rules = append(a.Rules, rule(result))
 	}
 	if p := d.Retry; p != nil {
-		a.Retry = &retryPolicy{p.Retries, duration(p.PerTryTimeout), duration(p.Backoff), duration(p.MaxBackoff), p.Idempotent, p.On, p.Budget}
+		a.Retry = &retryPolicy{
+			p.Retries, duration(p.PerTryTimeout), p.WholeResponse, duration(p.Backoff), duration(p.MinBackoff), duration(p.MaxBackoff),
+			p.Idempotent, p.On, p.OnlyListed, p.Budget,
+		}
 	}
 	if d.Response != nil {
 		a.Response, err = &response{d.Response.Status, d.Location, d.Response.Body}, nil

@@ -79,7 +79,7 @@ func (in inputs) atGate(function string, r Rollout) error {
 // release are meant to expect the change.
 func (in inputs) broken(g gate, r Rollout) bool {
 	return in.rulings[g].breaks && (len(r.Release) == 0 ||
-		slices.ContainsFunc(in.router.Callers(g.function), func(caller string) bool { return !slices.Contains(r.Release, caller) }))
+		slices.ContainsFunc(in.router.ContractCallers(g.function), func(caller string) bool { return !slices.Contains(r.Release, caller) }))
 }
 
 // rule compares the contracts at a gate.

@@ -264,7 +264,7 @@ func TestReportsCountCallsAndAnnounceContracts(t *testing.T) {
 	call.Call, call.From = true, "front"
 	assert.Equal(t, []uint64{100, 100}, []uint64{counted[try], counted[call]})
 	assert.True(t, g.HasContract("imdb", "v1"))
-	assert.Contains(t, g.Callers("imdb"), "front")
+	assert.Contains(t, g.ContractCallers("imdb"), "front")
 }
 
 func TestNoRoundBoundLiesInsideABucket(t *testing.T) {
