@@ -133,7 +133,7 @@ func TestZoo(t *testing.T) {
 		{name: "429 on all", canary: answers(429), signal: "errors"},
 		{name: "404 on all", canary: answers(404), signal: "rejections"},
 		{name: "gRPC Internal", canary: grpc("13"), baseline: grpc("0"), signal: "errors"},
-		{name: "3% of calls ten times slower", canary: sometimes(0.03, slowBy(9*work)), signal: "latency"},
+		{name: "3% of calls ten times slower", canary: sometimes(0.03, slowBy(9*work)), signal: "latency", plan: control.Plan{Tolerance: 1}},
 		{name: "hangs one hop in", canary: hangs, behind: 500, signal: "unanswered latency chain"},
 		{name: "a 200 that makes its caller answer 500", canary: renamed, behind: 500, signal: "chain"},
 		{name: "a 200 that makes its caller answer 404", canary: renamed, behind: 404, signal: "chain"},

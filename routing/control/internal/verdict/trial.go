@@ -223,7 +223,8 @@ func (t *Trial) enter(u *user, c *Call, test test, y float64) {
 	warming := test.timed() && t.criteria.Warmup > 0 && (!t.warmed || c.Start.Before(t.warm))
 	if u.shown&(1<<test) == 0 && (!warming || !t.warmed) {
 		u.shown |= 1 << test
-		if t.first[test].add(s, y); !t.safe[test] {
+		// Quick calls are heard of first, so a pass for speed may yet be lost.
+		if t.first[test].add(s, y); !t.safe[test] || test.timed() {
 			t.safety[test].forSafety(s, y, p, t.criteria.Tolerance)
 			t.safe[test] = t.safety[test].odds() >= t.oddsToPass(test)
 		}

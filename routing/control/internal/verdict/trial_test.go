@@ -75,6 +75,20 @@ func TestTheUsersThatAreLackingSuffice(t *testing.T) {
 	assert.Less(t, c.want(verdict.Good, "no worse").Canary.Users, 250)
 }
 
+// On a busy function, enough quick calls to pass are over before any slow one is.
+func TestSlowCallsUndoAPassThatQuickOnesWon(t *testing.T) {
+	c := newCrowd(t, 2)
+	c.send(500, nil)
+	c.want(verdict.Good, "no worse")
+	slow := 0
+	c.send(400, func(call *verdict.Call) {
+		if slow++; call.Canary && slow%80 == 1 { // too few to make a finding
+			call.Waited *= 10
+		}
+	})
+	c.want(verdict.Open, "too little evidence on latency")
+}
+
 func TestEachHarmLandsInItsSignal(t *testing.T) {
 	outer := func(edit func(*verdict.Call)) func(*verdict.Call) {
 		return func(c *verdict.Call) {
