@@ -19,6 +19,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/fnmesh/fnmesh/internal/testkit/race"
 )
 
 // prelude makes the tutorial's two downloads take this checkout instead.
@@ -76,7 +78,7 @@ func TestTutorial(t *testing.T) {
 	bin := t.TempDir()
 	shell := exec.CommandContext(ctx, "sh", "-c", script)
 	shell.Dir, shell.SysProcAttr = work, &syscall.SysProcAttr{Setpgid: true}
-	shell.Env = append(shell.Environ(), "CHECKOUT="+checkout, "OUTPUTS="+outputs,
+	shell.Env = append(race.Environ(), "CHECKOUT="+checkout, "OUTPUTS="+outputs,
 		"GOBIN="+bin, "PATH="+bin+":"+os.Getenv("PATH"), "GOWORK=off", "GOPROXY=off", "GOSUMDB=off", "no_proxy=*",
 		"FNMESH_ADMIN_URL=http://"+moved["127.0.0.1:8082"], "FNMESH_ADMIN_TOKEN=", "FNMESH_UPDATE_CONTRACTS=")
 	require.NoError(t, shell.Start())

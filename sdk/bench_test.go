@@ -1,11 +1,10 @@
 package sdk_test
 
 import (
-	"runtime/debug"
-	"slices"
 	"testing"
 
 	"github.com/fnmesh/fnmesh/internal/testkit/handlerbench"
+	"github.com/fnmesh/fnmesh/internal/testkit/race"
 )
 
 func BenchmarkHandle(b *testing.B) {
@@ -16,7 +15,7 @@ func BenchmarkHandle(b *testing.B) {
 // The count is pinned against the plain handler's, since most of both belong
 // to encoding/json and change with Go.
 func TestHandleAllocations(t *testing.T) {
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if race.Enabled() {
 		t.Skip("the race detector makes sync.Pool drop items")
 	}
 	plain := testing.AllocsPerRun(200, handlerbench.Caller(t, handlerbench.Plain()))

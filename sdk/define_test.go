@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fnmesh/fnmesh/internal/testkit/race"
 	"github.com/fnmesh/fnmesh/retry"
 	"github.com/fnmesh/fnmesh/sdk"
 )
@@ -41,7 +42,9 @@ func TestWrongTypesDoNotCompile(t *testing.T) {
 			want = append(want, strconv.Itoa(i+1))
 		}
 	}
-	out, err := exec.Command("go", "build", "-gcflags=-e", "./testdata/mistakes").CombinedOutput()
+	build := exec.Command("go", "build", "-gcflags=-e", "./testdata/mistakes")
+	build.Env = race.Environ()
+	out, err := build.CombinedOutput()
 	require.Error(t, err)
 	for _, m := range regexp.MustCompile(`mistakes\.go:(\d+):`).FindAllStringSubmatch(string(out), -1) {
 		got = append(got, m[1])

@@ -11,12 +11,16 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/fnmesh/fnmesh/internal/testkit/race"
 )
 
 // TestProcess builds a real function, and runs it as a platform would.
 func TestProcess(t *testing.T) {
 	binary := filepath.Join(t.TempDir(), "function")
-	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", binary, "./testdata/function").CombinedOutput(); err != nil {
+	build := exec.Command("go", "build", "-buildvcs=false", "-o", binary, "./testdata/function")
+	build.Env = race.Environ()
+	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
 

@@ -11,6 +11,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/fnmesh/fnmesh/internal/testkit/race"
 )
 
 // serveEmbedded builds the example as somebody else's module, which can import
@@ -25,7 +27,7 @@ func serveEmbedded(t *testing.T) *gateway {
 	sh.write("go.mod", "module example.com/ops\n\ngo 1.25.0\n")
 	sh.write("main.go", readFile(t, "embedded/main.go"))
 	build := exec.CommandContext(t.Context(), "go", "build", "-C", sh.dir, "-o", "ops.exe")
-	build.Env, build.Stderr = append(build.Environ(), "GOWORK="+filepath.Join(sh.dir, "go.work")), t.Output()
+	build.Env, build.Stderr = append(race.Environ(), "GOWORK="+filepath.Join(sh.dir, "go.work")), t.Output()
 	require.NoError(t, build.Run())
 
 	free, err := net.Listen("tcp", "127.0.0.1:0")

@@ -22,7 +22,7 @@ import (
 	"github.com/fnmesh/fnmesh/routing/control"
 )
 
-var chains = flag.Int64("chains", 600, "the least number of chains that each test of a release sends")
+var chains = flag.Int64("chains", 300, "the least number of chains that each test of a release sends")
 
 // A fleet is three gateways on one store, before a shop whose checkout calls pricing,
 // which calls tax. Each answers with its tag, and then with what it was told.

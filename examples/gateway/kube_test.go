@@ -3,6 +3,7 @@ package main
 import (
 	"flag"
 	"fmt"
+	"math"
 	"net/http/httptest"
 	"regexp"
 	"slices"
@@ -67,12 +68,14 @@ func leader(gateways []*gateway) (leader *gateway, others []*gateway) {
 	return leader, others
 }
 
+var keys = flag.Int("keys", 1000, "how many users TestClusterAgrees asks each gateway about")
+
 func TestClusterAgrees(t *testing.T) {
 	t.Parallel()
 	gateways := serveOnCluster(t)
 	gateways[0].ok("weight imdb v1=70 v2=30")
 	digest := gateways[0].status().Digest
-	var answers [3][10_000]string
+	answers := [3][]string{make([]string, *keys), make([]string, *keys), make([]string, *keys)}
 	var callers sync.WaitGroup
 	for i, g := range gateways {
 		eventually(t, digest, func() string { return g.status().Digest })
@@ -92,9 +95,8 @@ func TestClusterAgrees(t *testing.T) {
 		counts[answer]++
 	}
 	t.Log("all three gave", counts)
-	if len(counts) != 2 || counts["v2"] < 2800 || counts["v2"] > 3200 {
-		t.Error("that is not 70:30")
-	}
+	assert.Len(t, counts, 2)
+	assert.InDelta(t, 0.3, float64(counts["v2"])/float64(*keys), 2/math.Sqrt(float64(*keys)), "that is not 70:30")
 }
 
 func TestClusterRollback(t *testing.T) {

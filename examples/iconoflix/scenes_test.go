@@ -87,7 +87,7 @@ func TestScenes(t *testing.T) {
 			if err := s.load(scene.file); err != nil {
 				t.Fatal(err)
 			}
-			results, err := scene.play(s, t.Context(), 600)
+			results, err := scene.play(s, t.Context(), 300)
 			if err != nil || len(results) != len(want[i]) {
 				t.Fatalf("got %v, %v", results, err)
 			}

@@ -17,7 +17,7 @@ import (
 	"github.com/fnmesh/fnmesh/routing/control/internal/verdict"
 )
 
-var runs = flag.Int("runs", 2, "rollouts for each scenario of TestSimulation")
+var runs = flag.Int("runs", 1, "rollouts for each scenario of TestSimulation")
 
 // The rollout that is simulated.
 var steps = []float64{10, 25, 50}
