@@ -36,7 +36,7 @@ var ports = []string{"{listen}", "{admin}", "{mesh}", "{b1}", "{b2}", "{c1}", "{
 
 // start returns once the job is being done. given has further placeholders, each
 // followed by its value.
-func (c *contender) start(ctx context.Context, dir, cores string, given ...string) (err error) {
+func (c *contender) start(ctx context.Context, dir string, given ...string) (err error) {
 	if c.dir, err = os.MkdirTemp(dir, ""); err != nil {
 		return err
 	}
@@ -64,7 +64,7 @@ func (c *contender) start(ctx context.Context, dir, cores string, given ...strin
 		if _, err := exec.LookPath(args[0]); err != nil {
 			return err
 		}
-		process := exec.Command("taskset", append([]string{"-c", cores}, args...)...)
+		process := exec.Command("taskset", append([]string{"-c", "0"}, args...)...)
 		process.Stdout, process.Stderr = output, output
 		if err := process.Start(); err != nil {
 			return err

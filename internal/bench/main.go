@@ -35,7 +35,6 @@ func main() {
 	flag.DurationVar(&s.turn, "turn", 2*time.Second, "length of one measurement")
 	flag.IntVar(&s.rate, "rate", 4000, "requests a second at which a hop's latency is measured; a chain gets an eighth")
 	flag.BoolVar(&s.together, "together", false, "load all contenders at once, so that they meet the same noise; leaves out latency")
-	flag.StringVar(&s.cores, "cores", "0", "the `list` of cores for what is measured; with 0,1 it shares one with the load")
 	flag.StringVar(&s.also, "also", "", "measure the hop of this other `build` of the gateway too")
 	flag.Func("only", "measure only the contenders whose names match this `regexp`", func(text string) (err error) {
 		s.only, err = regexp.Compile(text)
@@ -72,7 +71,7 @@ type settings struct {
 	rounds, rate int
 	turn         time.Duration
 	together     bool
-	also, cores  string
+	also         string
 	only         *regexp.Regexp
 
 	dir          string
@@ -137,7 +136,7 @@ func (s *settings) compare(ctx context.Context, job string, all []*contender, ra
 			continue
 		}
 		defer c.stop()
-		switch err := c.start(ctx, s.dir, s.cores, s.placeholders...); {
+		switch err := c.start(ctx, s.dir, s.placeholders...); {
 		case errors.Is(err, exec.ErrNotFound):
 			log.Printf("leaving out %s: %v", c.name, err)
 		case err != nil:
