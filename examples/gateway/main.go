@@ -17,6 +17,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 
 	"github.com/fnmesh/fnmesh/routing/admin"
@@ -55,6 +56,7 @@ func commands() []command {
 }
 
 func main() {
+	runtime.MemProfileRate = 0 // nothing here serves the profile
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // so that a second signal kills at once
 	os.Exit(run(ctx, os.Args[1:], os.Stdout, os.Stderr))
