@@ -7,7 +7,7 @@ require (
 	github.com/cloudevents/sdk-go/v2 v2.16.2
 	github.com/lib/pq v1.12.3
 	github.com/santhosh-tekuri/jsonschema/v6 v6.0.3
-	github.com/fnmesh/fnmesh v0.0.0-20261225172044-abeb2417d8df
+	github.com/fnmesh/fnmesh v0.0.0-20261229041516-a1a4df856a39
 	github.com/stretchr/testify v1.11.1
 	go.yaml.in/yaml/v4 v4.0.0
 )
