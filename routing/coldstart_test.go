@@ -19,7 +19,8 @@ func TestColdStartDoesNotFloodTheNewReplica(t *testing.T) {
 		timeout          string
 		most             int
 	}{
-		"a quick function":           {20 * time.Millisecond, time.Second, "", 32},
+		// In the 0.64 s that this takes, time alone may let 18 more go than the first 32.
+		"a quick function":           {20 * time.Millisecond, time.Second, "", 50},
 		"a slow one strands no call": {time.Minute, time.Minute + 5*time.Second, "", 1000},
 		"nor does one lose its time": {500 * time.Millisecond, 2 * time.Second, "3s", 1000},
 	} {
