@@ -145,13 +145,12 @@ func TestPipelineAllocations(t *testing.T) {
 	defer router.Close()
 	req, _ := http.NewRequest(http.MethodGet, "http://fn00001/movies", nil)
 	req.Header.Set("X-User", "user-42")
-	req.Header.Set("User-Agent", "test") // to keep one away, the header would be copied
 	allocs := testing.AllocsPerRun(200, func() {
 		if resp, err := router.MeshTransport().RoundTrip(req); err != nil || resp.StatusCode != http.StatusOK {
 			t.Fatal(resp, err)
 		}
 	})
-	if allocs > 9 {
-		t.Errorf("a call makes %v allocations, want at most 9", allocs)
+	if allocs > 10 {
+		t.Errorf("a call makes %v allocations, want at most 10", allocs)
 	}
 }

@@ -35,23 +35,26 @@ func (k *keepAlive) closesAfter(host string) time.Duration {
 
 // doubts reports whether a connection has been idle for long enough to ask Allows.
 func (k *keepAlive) doubts(host string, idle time.Duration) bool {
-	if idle <= shortestKeepAlive/2 {
-		return false
-	}
-	known, most := k.closesAfter(host), time.Duration(k.most.Load())
-	return known > 0 && idle > known/2 || most > 0 && idle > most
+	return idle > shortestKeepAlive/2 && (nears(k.closesAfter(host), idle) || k.pastLimit(idle))
+}
+
+// nears reports whether idle is close to when a replica is known to close, if it is.
+func nears(known, idle time.Duration) bool { return known > 0 && idle > known/2 }
+
+func (k *keepAlive) pastLimit(idle time.Duration) bool {
+	most := time.Duration(k.most.Load())
+	return most != 0 && idle > most
 }
 
 // Allows is asked about a connection that is still open.
 func (k *keepAlive) Allows(host string, idle time.Duration) bool {
-	if known := k.closesAfter(host); known > 0 && idle > known/2 {
+	if known := k.closesAfter(host); nears(known, idle) {
 		if idle < 4*known {
 			return false
 		}
 		k.lessons.Delete(host) // it was a restart, and no timeout
 	}
-	most := time.Duration(k.most.Load())
-	return most == 0 || idle <= most
+	return !k.pastLimit(idle)
 }
 
 // foundClosed learns from a connection that its replica has closed.

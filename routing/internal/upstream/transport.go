@@ -3,7 +3,6 @@ package upstream
 
 import (
 	"errors"
-	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -119,10 +118,12 @@ func (t *Transport) ShedIdle() {
 	}
 }
 
-// RoundTrip implements [http.RoundTripper]. It adds no User-Agent.
+// RoundTrip implements [http.RoundTripper], except that it may write to r.Header, which
+// no other request may share. It sends no User-Agent of its own.
 func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	if t.foreign != nil {
-		resp, err := loop.Send(t.foreign, withoutAgent(r))
+		withholdAgent(r.Header)
+		resp, err := loop.Send(t.foreign, r)
 		if err != nil {
 			err = withoutURL(err)
 		}
@@ -142,19 +143,15 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 			return g.direct.send(r, m)
 		}
 	}
-	return g.send(withoutAgent(r))
+	withholdAgent(r.Header)
+	return g.send(r)
 }
 
-// withoutAgent keeps net/http from sending a User-Agent of its own.
-func withoutAgent(r *http.Request) *http.Request {
-	if _, set := r.Header["User-Agent"]; set {
-		return r
+// withholdAgent keeps net/http from sending a User-Agent of its own.
+func withholdAgent(h http.Header) {
+	if _, set := h["User-Agent"]; !set {
+		h["User-Agent"] = []string{""}
 	}
-	h := make(http.Header, len(r.Header)+1)
-	maps.Copy(h, r.Header)
-	r = r.WithContext(r.Context())
-	r.Header, h["User-Agent"] = h, []string{""}
-	return r
 }
 
 // withoutURL unwraps the error of a transport that is built on an http.Client.
