@@ -199,17 +199,14 @@ func (e *HeaderEdits) apply(h http.Header) {
 
 // dropHopByHop removes from a response what concerns only its connection.
 func dropHopByHop(h http.Header) {
-	for name, values := range h {
-		if !isHopByHop(name) {
-			continue
+	for name := range chain.Items(h["Connection"]) {
+		if !strings.EqualFold(name, "keep-alive") {
+			h.Del(name)
 		}
-		if delete(h, name); name != "Connection" {
-			continue
-		}
-		for listed := range chain.Items(values) {
-			if !strings.EqualFold(listed, "keep-alive") {
-				h.Del(listed)
-			}
+	}
+	for name := range h {
+		if isHopByHop(name) {
+			delete(h, name)
 		}
 	}
 }

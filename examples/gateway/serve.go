@@ -177,7 +177,8 @@ func (r *reloader) keep(cfg routing.Config) {
 func (r *reloader) last() routing.Config { return *r.serving.Load() }
 
 func (r *reloader) watch(ctx context.Context, loader config.Loader, files []string) {
-	// Parsing leaves several times the table's size behind, once the watcher lets go.
+	// Parsing leaves several times the table's size behind. The watcher holds it until
+	// the report returns, so it is freed a little later.
 	tidy := time.AfterFunc(time.Hour, debug.FreeOSMemory)
 	defer tidy.Stop()
 	loader.Compile = r.controller.Router().Compile

@@ -87,24 +87,22 @@ func (in inputs) frame() routing.Config {
 
 // checkBase makes sure that the configuration stands by itself. One that leant
 // on a run-time alias would break when the alias was cleared.
-//
-// The configuration, which nothing reads yet, then shares the table's copy of each
+func (in inputs) checkBase() (*routing.Table, error) { return in.router.Compile(in.frame()) }
+
+// shareLabels has a configuration that nothing reads yet use its table's copy of each
 // revision's labels, since those take more memory than all the rest of it.
-func (in inputs) checkBase() error {
-	table, err := in.router.Compile(in.frame())
-	if err != nil {
-		return err
-	}
-	for name, f := range in.base.Functions {
+func shareLabels(cfg routing.Config, table *routing.Table) {
+	for name, f := range cfg.Functions {
+		set := table.Revisions(name)
 		for i, r := range f.Revisions {
-			if set := table.Revisions(name); set != nil && len(r.Labels) > 0 {
-				if same, _ := set.Lookup(tagof.Revision(r)); maps.Equal(same.Labels, r.Labels) {
-					f.Revisions[i].Labels = same.Labels
-				}
+			if set == nil || len(r.Labels) == 0 {
+				continue
+			}
+			if same, _ := set.Lookup(tagof.Revision(r)); maps.Equal(same.Labels, r.Labels) {
+				f.Revisions[i].Labels = same.Labels
 			}
 		}
 	}
-	return nil
 }
 
 // compile compiles one function alone, but for the revisions that its rules name as

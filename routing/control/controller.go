@@ -131,9 +131,11 @@ func New(ctx context.Context, cfg routing.Config, opts Options) (*Controller, er
 
 // open serves the first configuration, with the saved state over it.
 func (c *Controller) open(ctx context.Context, in inputs) error {
-	if err := in.checkBase(); err != nil {
+	table, err := in.checkBase()
+	if err != nil {
 		return err
 	}
+	shareLabels(in.base, table)
 	st, version, err := c.load(ctx)
 	if err != nil {
 		return err
@@ -164,8 +166,9 @@ func (c *Controller) Update(cfg routing.Config) error {
 	defer c.mu.Unlock()
 	in := c.in
 	in.base = cfg
-	err := in.checkBase()
+	table, err := in.checkBase()
 	if err == nil {
+		shareLabels(cfg, table)
 		in.lapsed = in.lapsesSince(&c.in.base)
 		err = c.serve(in)
 	}
