@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"maps"
@@ -34,6 +35,7 @@ func TestPage(t *testing.T) {
 		"updates disturb nothing":      updatesDisturbNothing,
 		"the token":                    tokenForm,
 		"no gateway":                   noGateway,
+		"a change during a refresh":    changeDuringRefresh,
 		"the filter by keyboard":       filterByKeyboard,
 		"text stays text":              textStaysText,
 		"a page of another origin":     foreignPage,
@@ -165,6 +167,33 @@ func noGateway(t *testing.T, p *tab) {
 	p.showsIn("header", "The gateway cannot be reached. What follows is ", " s old")
 	assert.Equal(t, "✕No status", p.text("#counts"))
 	has(t, p.text("main"), "imdb")
+}
+
+// The history must explain whatever the status shows.
+func changeDuringRefresh(t *testing.T, p *tab) {
+	g := newShell(t).serveIMDB("")
+	to, err := url.Parse(g.admin)
+	require.NoError(t, err)
+	var statuses atomic.Int64
+	changed, change := context.WithCancel(t.Context())
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/api/status" {
+			if statuses.Add(1) > 1 { // so the page keeps what its first refresh brought
+				http.Error(w, "", http.StatusBadGateway)
+				return
+			}
+			<-changed.Done()
+		}
+		httputil.NewSingleHostReverseProxy(to).ServeHTTP(w, r)
+	}))
+	defer proxy.Close()
+	defer change()
+	p.open(proxy.URL)
+	eventually(t, true, func() bool { return statuses.Load() > 0 })
+	g.ok("withdraw imdb v2")
+	change()
+	p.showsIn(".function", "withdrawn")
+	has(t, p.text(".history"), "v2 withdrawn")
 }
 
 func filterByKeyboard(t *testing.T, p *tab) {

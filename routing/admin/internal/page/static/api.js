@@ -38,7 +38,9 @@ function explain({ ok, status }, problem) {
 }
 
 export async function load() {
-  const [status, history] = await Promise.all([get("status"), get("history")]);
+  // In this order, the history has every change that the status shows.
+  const status = await get("status");
+  const history = await get("history");
   if (!Array.isArray(status.functions) || !Array.isArray(history)) throw new Error(explain({ ok: true }));
   return { status, history };
 }
