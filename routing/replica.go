@@ -55,16 +55,16 @@ func (in *instance) beginTry(tried []*replica, now time.Time, tuning *Replicas) 
 		in.replicas[0].busy.Add(1)
 		return in.replicas[0]
 	}
-	r, idle := leastBusy(in.replicas, tried, now, func(r *replica) {
+	r, seen := leastBusy(in.replicas, tried, now, func(r *replica) {
 		if r.hangs(in.load, tuning) && r.ejected.Load() == nil {
 			r.eject(now, tuning)
 		}
 	})
 	// Two calls at once must not both take one replica for idle.
-	for idle && !r.busy.CompareAndSwap(0, 1) {
-		r, idle = leastBusy(in.replicas, tried, now, nil)
+	for seen.busy == 0 && !r.claim(seen) {
+		r, seen = leastBusy(in.replicas, tried, now, nil)
 	}
-	if idle || r.busy.Add(1) == 1 {
+	if seen.busy == 0 || r.busy.Add(1) == 1 {
 		r.heard.Store(now.UnixNano())
 	}
 	// An ejected replica stays so, lest more calls than this one find out that it is
@@ -73,6 +73,21 @@ func (in *instance) beginTry(tried []*replica, now time.Time, tuning *Replicas) 
 		r.eject(now, tuning)
 	}
 	return r
+}
+
+// A usage is what a pick saw of a replica's calls.
+type usage struct{ busy, answering int64 }
+
+// claim counts r as busy, unless another call has taken it since it was seen idle.
+func (r *replica) claim(seen usage) bool {
+	if !r.busy.CompareAndSwap(0, 1) {
+		return false
+	}
+	if seen.answering == 0 && r.answering.Load() > 0 { // that call has had its headers already
+		r.busy.Add(-1)
+		return false
+	}
+	return true
 }
 
 // pickReplica is for a request of the router's own, which is no try.
@@ -84,7 +99,7 @@ func pickReplica(replicas, tried []*replica, now time.Time) *replica {
 // leastBusy chooses from the best kind of replica that there is: one not ejected,
 // then one not tried. An ejected replica is still better than none, so recovery needs
 // no health checks. examine, if not nil, sees each replica first.
-func leastBusy(replicas, tried []*replica, now time.Time, examine func(*replica)) (best *replica, idle bool) {
+func leastBusy(replicas, tried []*replica, now time.Time, examine func(*replica)) (best *replica, seen usage) {
 	var bestRank, ties int
 	var bestLoad float64
 	first := rand.IntN(len(replicas))
@@ -96,26 +111,27 @@ func leastBusy(replicas, tried []*replica, now time.Time, examine func(*replica)
 		if examine != nil {
 			examine(r)
 		}
-		busy := r.busy.Load()
-		rank, load := r.rank(tried, now), r.load(busy)
+		// A call joins the second count before it leaves the first, so this order misses none.
+		use := usage{r.busy.Load(), r.answering.Load()}
+		rank, load := r.rank(tried, now), r.load(use)
 		switch {
 		case best == nil || rank < bestRank || rank == bestRank && load < bestLoad:
-			best, idle, bestRank, bestLoad, ties = r, busy == 0, rank, load, 1
+			best, seen, bestRank, bestLoad, ties = r, use, rank, load, 1
 		case rank == bestRank && load == bestLoad:
 			if ties++; rand.IntN(ties) == 0 {
-				best, idle = r, busy == 0
+				best, seen = r, use
 			}
 		}
 	}
-	return best, idle
+	return best, seen
 }
 
 // load weighs a replica's calls. Its streams count for half a call between them,
 // since they may be thousands and at rest. One that fails is soon done with its
 // calls, so each of them counts for more.
-func (r *replica) load(busy int64) float64 {
+func (r *replica) load(use usage) float64 {
 	good := 1 - float64(r.failed.share.Load())/(allFail+1)
-	return float64(2*busy+min(r.answering.Load(), 1)) / (good * good)
+	return float64(2*use.busy+min(use.answering, 1)) / (good * good)
 }
 
 func (r *replica) rank(tried []*replica, now time.Time) (rank int) {
