@@ -136,21 +136,27 @@ func BenchmarkPipeline(b *testing.B) {
 	})
 }
 
-// Two of the allocations are the replica's response.
+// Two of the allocations are the replica's response, and one withholds net/http's
+// User-Agent from a call that has none.
 func TestPipelineAllocations(t *testing.T) {
 	router, err := routing.New(fleet(10), routing.WithTransport(instantReplica{}))
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer router.Close()
-	req, _ := http.NewRequest(http.MethodGet, "http://fn00001/movies", nil)
-	req.Header.Set("X-User", "user-42")
-	allocs := testing.AllocsPerRun(200, func() {
-		if resp, err := router.MeshTransport().RoundTrip(req); err != nil || resp.StatusCode != http.StatusOK {
-			t.Fatal(resp, err)
+	for agent, most := range map[string]float64{"test": 9, "": 10} {
+		req, _ := http.NewRequest(http.MethodGet, "http://fn00001/movies", nil)
+		req.Header.Set("X-User", "user-42")
+		if agent != "" {
+			req.Header.Set("User-Agent", agent)
 		}
-	})
-	if allocs > 10 {
-		t.Errorf("a call makes %v allocations, want at most 10", allocs)
+		allocs := testing.AllocsPerRun(200, func() {
+			if resp, err := router.MeshTransport().RoundTrip(req); err != nil || resp.StatusCode != http.StatusOK {
+				t.Fatal(resp, err)
+			}
+		})
+		if allocs > most {
+			t.Errorf("a call with the User-Agent %q makes %v allocations, want at most %v", agent, allocs, most)
+		}
 	}
 }
