@@ -142,19 +142,26 @@ func tokenForm(t *testing.T, p *tab) {
 	p.showsIn("main", "imdb")
 }
 
-func noGateway(t *testing.T, p *tab) {
-	g := newShell(t).serveIMDB("")
+// proxyAdmin stands before the admin server. It answers a request itself with the
+// status that intercept returns, unless that is 0.
+func (g *gateway) proxyAdmin(intercept func(*http.Request) int) *httptest.Server {
 	to, err := url.Parse(g.admin)
-	require.NoError(t, err)
-	var status atomic.Int64
+	require.NoError(g.t, err)
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if code := int(status.Load()); code != 0 {
+		if code := intercept(r); code != 0 {
 			http.Error(w, "<html>the proxy's own page", code)
 			return
 		}
 		httputil.NewSingleHostReverseProxy(to).ServeHTTP(w, r)
 	}))
-	defer proxy.Close()
+	g.t.Cleanup(proxy.Close)
+	return proxy
+}
+
+func noGateway(t *testing.T, p *tab) {
+	g := newShell(t).serveIMDB("")
+	var status atomic.Int64
+	proxy := g.proxyAdmin(func(*http.Request) int { return int(status.Load()) })
 	p.visit(proxy.URL)
 	for code, words := range map[int64]string{502: "a proxy answered 502", 200: "is not the gateway's", 401: "not signed in"} {
 		status.Store(0)
@@ -172,22 +179,18 @@ func noGateway(t *testing.T, p *tab) {
 // The history must explain whatever the status shows.
 func changeDuringRefresh(t *testing.T, p *tab) {
 	g := newShell(t).serveIMDB("")
-	to, err := url.Parse(g.admin)
-	require.NoError(t, err)
 	var statuses atomic.Int64
 	changed, change := context.WithCancel(t.Context())
-	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	defer change()
+	proxy := g.proxyAdmin(func(r *http.Request) int {
 		if r.URL.Path == "/api/status" {
 			if statuses.Add(1) > 1 { // so the page keeps what its first refresh brought
-				http.Error(w, "", http.StatusBadGateway)
-				return
+				return http.StatusBadGateway
 			}
 			<-changed.Done()
 		}
-		httputil.NewSingleHostReverseProxy(to).ServeHTTP(w, r)
-	}))
-	defer proxy.Close()
-	defer change()
+		return 0
+	})
 	p.open(proxy.URL)
 	eventually(t, true, func() bool { return statuses.Load() > 0 })
 	g.ok("withdraw imdb v2")
