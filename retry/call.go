@@ -179,7 +179,7 @@ func (c *call) exchange(r *http.Request, out any) (*http.Response, error) {
 	} else if c.client.BaseURL != "" {
 		to.host = r.URL.Host
 	}
-	resp, err := c.client.send(r, to)
+	resp, err := c.client.send(r, to, true)
 	if err != nil {
 		// A Transport built on an http.Client quotes the whole URL.
 		if quoting := (*url.Error)(nil); errors.As(err, &quoting) {

@@ -58,16 +58,19 @@ type Client struct {
 // host that is a bare name, as in http://imdb/. Anybody else learns nothing of the
 // chain.
 func (c *Client) RoundTrip(r *http.Request) (*http.Response, error) {
-	return c.send(r, c.calleeOf(r.URL))
+	return c.send(r, c.calleeOf(r.URL), false)
 }
 
-func (c *Client) send(r *http.Request, to callee) (*http.Response, error) {
+// send may change the header of r if that is its own.
+func (c *Client) send(r *http.Request, to callee, own bool) (*http.Response, error) {
 	t := &tries{transport: cmp.Or(c.Transport, http.DefaultTransport), header: r.Header, inMesh: to.inMesh}
 	in := chain.FromContext(r.Context())
 	switch {
 	case in == nil:
 	case to.inMesh:
-		t.header = cloneHeader(r.Header)
+		if !own {
+			t.header = cloneHeader(r.Header)
+		}
 		in.PassOn(t.header)
 	case len(in.Baggage) > 0:
 		t.header, r = withoutChain(r.Header), r.WithContext(chain.WithoutBaggage{Context: r.Context()})

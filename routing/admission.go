@@ -5,7 +5,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/fnmesh/fnmesh/internal/platform"
 	"github.com/fnmesh/fnmesh/routing/internal/account"
 	"github.com/fnmesh/fnmesh/routing/internal/admit"
 	"github.com/fnmesh/fnmesh/routing/internal/balance"
@@ -90,9 +89,6 @@ func (c *call) join() (ok bool) {
 
 // awaitPlace holds the call while its revision is swamped.
 func (c *call) awaitPlace() *Error {
-	if c.join() {
-		return nil
-	}
 	c.reportTrying()
 	ctx := c.in.req.Context()
 	switch {
@@ -159,36 +155,31 @@ func (c *call) lacksRoom() bool {
 	return c.failure != nil && (c.admission.limit == account.LimitCalls || c.admission.limit == account.LimitWaiting)
 }
 
-// findRoom admits the call with its revision, or else with its standby.
-func (c *call) findRoom() *Error {
-	err := c.enter()
-	if err == nil {
-		return nil
-	}
+// findOtherRoom admits the call with its standby, once its own revision has refused it.
+func (c *call) findOtherRoom(refusal *Error) *Error {
 	if !c.admission.blameless {
 		c.reportTrying()
 	}
 	if c.standby() == nil {
-		return err
+		return refusal
 	}
 	if !c.admission.blameless {
-		c.reportUnsent(err)
+		c.reportUnsent(refusal)
 	}
 	(*sender)(c).FallBack()
-	return c.findRoom()
+	if err := c.enter(); err != nil {
+		return c.findOtherRoom(err)
+	}
+	return nil
 }
 
 // longestQueue is how long the attributes of a call in the platform's queue hold.
 const longestQueue = 7 * 24 * time.Hour
 
-// prepareQueue readies a call that is for the platform's queue, if it is one.
+// prepareQueue readies a call that is for the platform's queue.
 // The queue answers before the function runs, which leaves nothing to compare
 // with a mirror or to fall back from.
 func (c *call) prepareQueue() *Error {
-	c.queued = platform.ForQueue(c.in.req.Context())
-	if !c.queued {
-		return nil
-	}
 	c.decision.mirror, c.decision.shadow, c.decision.fallback = nil, nil, nil
 	if c.in.chain.Attributes != nil {
 		c.in.chain.Sign(c.tries.Start.Add(longestQueue))

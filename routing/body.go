@@ -14,10 +14,9 @@ import (
 // something could use it.
 func (c *call) prepareBody() *Error {
 	body := c.tries.Body
-	if body == nil {
-		return nil
+	if c.upload.Source != nil {
+		c.upload.Watch(c.uploadLimits(), c.tries.Start, &c.router.alarms)
 	}
-	c.upload.Watch(c.uploadLimits(), c.tries.Start, &c.router.alarms)
 	body.Prefetch(c.in.req)
 	if body.Err() != nil {
 		return c.explainError(body.Err())

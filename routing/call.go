@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/fnmesh/fnmesh/internal/loop"
+	"github.com/fnmesh/fnmesh/internal/platform"
 	"github.com/fnmesh/fnmesh/internal/wire/address"
 	"github.com/fnmesh/fnmesh/internal/wire/chain"
 	"github.com/fnmesh/fnmesh/routing/internal/account"
@@ -78,20 +79,23 @@ func (c *call) run(ctx context.Context, r *http.Request, body io.ReadCloser) *ht
 	c.failure = c.prepare()
 	if c.failure == nil {
 		c.allowRetries()
-		shadow := c.sampleForShadow()
-		resp = c.fetchAsset(c.forward())
-		c.startMirror()
-		recording = shadow.start(c, resp)
-		c.keepForRehearsal(resp)
+		if c.mayBeCopied() {
+			resp, recording = c.forwardAndCopy()
+		} else {
+			resp = c.fetch()
+		}
 	}
 	c.upload.Rest()
 	if c.failure != nil {
 		resp = c.failure.response()
 	}
-	c.noteRefusal(resp)
+	if in.chain.Mirror {
+		c.noteRefusal(resp)
+	}
 	c.finish(resp)
-	c.reportAnswer(resp, recording)
-	c.holdStream(resp)
+	if c.reportAnswer(resp, recording) {
+		c.holdStream(resp)
+	}
 	return resp
 }
 
@@ -107,30 +111,37 @@ func (c *call) prepare() *Error {
 	if c.router.open.Err() != nil {
 		return unavailable("the router is closed")
 	}
-	var err *Error
-	c.decision, err = c.in.decide(Target{}, nil)
+	d := &c.decision
+	err := c.in.decide(d, Target{}, nil)
 	c.describe()
 	if err != nil {
 		return err
 	}
-	c.noteBaggage()
-	if err := c.prepareQueue(); err != nil {
-		return err
+	if d.function.held != nil || c.in.table.releases != nil {
+		c.noteBaggage()
 	}
-	c.callerDeadline, _ = c.in.req.Context().Deadline()
-	if left, ok := chain.TimeLeft(c.in.req.Header); ok {
-		c.callerDeadline = chain.Earlier(c.callerDeadline, c.tries.Start.Add(left))
+	c.queued = platform.ForQueue(c.in.req.Context())
+	if c.queued {
+		if err := c.prepareQueue(); err != nil {
+			return err
+		}
 	}
-	c.readRPCDeadline()
-	c.setDeadline(c.tries.Start)
+	c.readDeadline()
 	c.setRequestHeaders()
-	if err := c.findRoom(); err != nil {
+	err = c.enter()
+	if err != nil {
+		err = c.findOtherRoom(err)
+	}
+	if err == nil && c.tries.Body != nil {
+		err = c.prepareBody()
+	}
+	if err != nil {
 		return err
 	}
-	if err := c.prepareBody(); err != nil {
-		return err
+	if len(d.instance.pool.Replicas) == 0 {
+		err = c.awaitReplicas()
 	}
-	if err = c.awaitReplicas(); err == nil {
+	if err == nil && !c.join() {
 		err = c.awaitPlace()
 	}
 	if err != nil && err.Code == chain.CodeUnavailable && c.standby() != nil {
@@ -141,6 +152,18 @@ func (c *call) prepare() *Error {
 		return nil
 	}
 	return err
+}
+
+// readDeadline takes the earliest that the caller gave, by any means.
+func (c *call) readDeadline() {
+	c.callerDeadline, _ = c.in.req.Context().Deadline()
+	if left, ok := chain.TimeLeft(c.in.req.Header); ok {
+		c.callerDeadline = chain.Earlier(c.callerDeadline, c.tries.Start.Add(left))
+	}
+	if c.rpc.protocol != 0 {
+		c.readRPCDeadline()
+	}
+	c.setDeadline(c.tries.Start)
 }
 
 // setDeadline takes the earlier of the caller's deadline, and the table's timeout from a time.
@@ -180,9 +203,18 @@ func (c *call) allowRetries() {
 	t.Policy, t.Reconnects = (*loop.Policy)(c.decision.policy()), min(len(c.decision.instance.pool.Replicas)-1, maxReconnects)
 	t.Budget, t.Once = &c.decision.function.load.budget, c.in.chain.Repeat
 	t.Standby = nil
-	if c.standby() != nil {
+	if c.decision.fallback != nil && c.standby() != nil {
 		t.Standby = (*sender)(c)
 	}
+}
+
+// fetch is forward, but may take an asset from another revision.
+func (c *call) fetch() *http.Response {
+	resp := c.forward()
+	if c.failure == nil && c.decision.function.skew.recent != nil {
+		return c.serveOldClient(resp)
+	}
+	return resp
 }
 
 // forward makes the tries. It returns nil if it sets c.failure.

@@ -11,9 +11,6 @@ import (
 // awaitReplicas holds a call to a revision that is scaled to zero, until an
 // update gives it a replica.
 func (c *call) awaitReplicas() *Error {
-	if len(c.decision.instance.pool.Replicas) > 0 {
-		return nil
-	}
 	c.reportTrying()
 	if c.decision.instance.Unready {
 		return unavailable("%s has no ready replica", c.decision.function.name)

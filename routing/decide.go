@@ -46,28 +46,27 @@ func (d *decision) timeLimit() time.Duration {
 	return max(cmp.Or(d.timeout, d.function.settings.timeout), 0)
 }
 
-// decide returns the decision on a request, or else as much of it as was settled. It
+// decide fills in the decision on a request, or else as much of it as is settled. It
 // tells why of the rules, if that is not nil.
-func (in *request) decide(target Target, why *explanation) (d decision, _ *Error) {
+func (in *request) decide(d *decision, target Target, why *explanation) *Error {
 	if in.req.Method == http.MethodConnect {
-		return d, badRequest("the request has no path")
+		return badRequest("the request has no path")
 	}
 	l := locator{table: in.table, host: cmp.Or(in.named, in.req.Host), named: in.named != "", public: in.public, entrance: in.entrance()}
 	for ; ; l.passed++ {
 		err := l.locate(cmp.Or(urlpath.Raw(in.req.URL), "/"), target)
-		d = decision{at: l.location, passedOver: d.passedOver, function: l.function, path: l.path, ref: l.ref}
+		d.at, d.function, d.path, d.ref = l.location, l.function, l.path, l.ref
 		if err == nil {
 			err = in.joinChain(d.function, target.Key)
 		}
 		if err != nil {
-			return d, err
+			return err
 		}
 		general, claimed := d.applyRules(in, why)
 		if d.answer != nil || claimed || !l.fallsThrough() {
-			err = d.settle(in, general, why)
-			return d, err
+			return d.settle(in, general, why)
 		}
-		d.passedOver = append(d.passedOver, d.function)
+		*d = decision{passedOver: append(d.passedOver, d.function)}
 	}
 }
 
@@ -76,13 +75,17 @@ func (in *request) joinChain(f *function, key string) *Error {
 	if limit := in.table.limits.Depth; in.chain.Depth >= limit {
 		return newError(http.StatusLoopDetected, chain.CodeTooDeep, "the chain of calls is past the limit of %d (limits.depth)", limit)
 	}
-	if err := in.verify(); err != nil {
-		return err
+	if in.chain.Signature != "" || in.chain.Mirror || in.chain.Attributes != nil {
+		if err := in.verify(); err != nil {
+			return err
+		}
 	}
-	if err := in.vouch(f.name); err != nil {
-		return err
+	if t := in.table; t.hooks.attributes != nil || t.attributeHeaders != nil || t.hooks.header != nil {
+		if err := in.vouch(f.name); err != nil {
+			return err
+		}
 	}
-	if in.chain.Depth == 0 && !in.explains {
+	if in.chain.Depth == 0 && !in.explains && !in.table.conditions.Empty() {
 		in.chain.Met = in.table.conditions.Met(in.req)
 	}
 	return in.settleKey(key, f.settings.sticky)
@@ -182,15 +185,20 @@ func (d *decision) settle(in *request, general bool, why *explanation) *Error {
 		return err
 	}
 	d.takeOwnEdits(key)
-	return d.admitCopy(in)
+	if in.chain.Mirror {
+		return d.admitCopy(in)
+	}
+	return nil
 }
 
 // respectClient has the call meet the revision that its client, its chain and its caller
 // expect, of which each overrules those before it.
 func (d *decision) respectClient(in *request, general bool) (err *Error) {
 	f := d.function
-	d.stayOnDeploy(in, general)
-	if d.reason != ByDeployment {
+	if f.skew.recent != nil && in.chain.Depth == 0 && f == d.at.function {
+		d.stayOnDeploy(in, general)
+	}
+	if d.steer != 0 && d.reason != ByDeployment {
 		d.lookAgain(in, cmp.Or(f.steers.within, f.steers.general))
 	}
 	if in.chain.Revision != "" {
@@ -202,8 +210,10 @@ func (d *decision) respectClient(in *request, general bool) (err *Error) {
 	if f.held != nil && err == nil {
 		err = d.keepWithin(in)
 	}
-	in.joinSide(d.instance)
-	d.undirected = general && f.held[steer.Caller{Function: in.chain.From, Tag: in.chain.Revision}] == nil
+	if d.instance.side != "" {
+		in.joinSide(d.instance)
+	}
+	d.undirected = general && (f.held == nil || f.held[steer.Caller{Function: in.chain.From, Tag: in.chain.Revision}] == nil)
 	if met := &d.instance.load.met; general && d.reason != ByUses && err == nil && !in.explains && !in.chain.Mirror && !met.Load() {
 		met.Store(true)
 	}

@@ -2,13 +2,11 @@ package routing
 
 import (
 	"net/http"
-
-	"github.com/fnmesh/fnmesh/routing/internal/header"
 )
 
 // holdStream counts an answer that may never end among its revision's.
 func (c *call) holdStream(resp *http.Response) {
-	if c.failure == nil && c.try.replica != nil && resp.Body != http.NoBody && header.IsStream(resp) {
+	if c.failure == nil && c.try.replica != nil && resp.Body != http.NoBody {
 		c.decision.instance.load.streams.Add(&c.stream, resp.Body)
 	}
 }

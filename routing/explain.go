@@ -24,7 +24,8 @@ func (t *Table) Decide(r *http.Request, target Target) (Decision, error) {
 	}
 	in.chain.Lane = cmp.Or(target.Lane, in.chain.Lane)
 	var why explanation
-	d, err := in.decide(target, &why)
+	var d decision
+	err := in.decide(&d, target, &why)
 
 	out := Decision{
 		Path: d.path, Reason: d.reason, Ref: d.ref, Origin: d.origin, Rules: why.rules,

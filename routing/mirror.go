@@ -24,6 +24,23 @@ type mirror struct {
 	repeatable bool // its rule copies unsafe calls on purpose
 }
 
+// mayBeCopied reports whether a mirror, a shadow or a rehearsal could want the call, here
+// or at a function that it may fall back to.
+func (c *call) mayBeCopied() bool {
+	d := &c.decision
+	return d.mirror != nil || d.shadow != nil || d.function.rehearses() || d.fallback != nil
+}
+
+// forwardAndCopy is fetch for such a call. It also returns a recording, or nil, to give the answer's body.
+func (c *call) forwardAndCopy() (*http.Response, *answers.Recording) {
+	shadow := c.sampleForShadow()
+	resp := c.fetch()
+	c.startMirror()
+	recording := shadow.start(c, resp)
+	c.keepForRehearsal(resp)
+	return resp, recording
+}
+
 // startMirror sends a copy of the call in the background, if one is due. It
 // follows the real tries, so that it takes nothing from them and a streamed
 // body is at hand. A copy that cannot be made at once is dropped.
@@ -127,7 +144,7 @@ func (c *call) sendCopy(read func(*http.Response)) {
 // admitCopy keeps an unsafe call that a copy has caused from its revision. If a rule
 // mirrors such calls, it goes where their copies do, and otherwise it is refused.
 func (d *decision) admitCopy(in *request) *Error {
-	if !in.chain.Mirror || in.chain.Repeatable || d.function.access.takesCopies || chain.IsSafe(in.req.Method) {
+	if in.chain.Repeatable || d.function.access.takesCopies || chain.IsSafe(in.req.Method) {
 		return nil
 	}
 	if m := d.mirror; m.serves() && (m.Percent == nil || *m.Percent > 0) {

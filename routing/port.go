@@ -21,7 +21,7 @@ func (e entrance) Serve(w http.ResponseWriter, req *http.Request, function strin
 	e.router.serve(w, req, true, function)
 }
 
-func (e entrance) OnlyCount() { e.router.onlyCounts = true }
+func (e entrance) Count(count func(*account.Account)) { e.router.count = count }
 
 func (e entrance) Indirect(function string) string { return e.router.indirect(function) }
 

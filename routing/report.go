@@ -32,43 +32,38 @@ func (c *call) openAccount(ctx context.Context) context.Context {
 		r.listeners = *listeners
 		state.Link = r.tracker.Link(state.Link, state.Depth)
 	}
-	if c.isTimed() {
+	if r.listeners != nil || c.router.options.observers != nil && !state.Mirror {
 		r.tracker.Time(&c.router.alarms)
 	}
-	ctx, r.endTrace = c.trace(ctx, true)
+	if c.router.options.tracer != nil {
+		ctx, r.endTrace = c.trace(ctx, true)
+	}
 	return ctx
-}
-
-func (c *call) isTimed() bool {
-	return !c.in.chain.Mirror && (c.report.listeners != nil || c.router.options.observers != nil && !c.router.onlyCounts)
 }
 
 // watch has the call count against its revision for as long as it hangs.
 func (c *call) watch() {
-	if d := &c.decision; d.instance != nil && c.isTimed() {
+	if d := &c.decision; d.instance != nil && c.report.tracker.Timed() {
 		c.report.tracker.Watch(&d.function.load.waits, &d.instance.load.hanging)
 	}
 }
 
-// trace tells the tracer, if there is one, that the call or a try has begun.
+// trace tells the tracer that the call or a try has begun.
 func (c *call) trace(ctx context.Context, whole bool) (traced context.Context, end func(Record)) {
-	tracer := c.router.options.tracer
-	if tracer == nil {
-		return ctx, nil
-	}
-	begun := account.Account{Call: whole, Subject: c.subject(), Result: c.result(0, "")}
+	begun := account.Account{Call: whole, Result: c.result(0, "")}
+	(*reporter)(c).Describe(&begun.Subject)
 	if whole {
 		begun.Result.Start = c.tries.Start
 	}
 	traced = ctx
-	c.router.shield("tracer", func() { traced, end = tracer(ctx, recordOf(&begun), c.in.req.Header) })
+	c.router.shield("tracer", func() { traced, end = c.router.options.tracer(ctx, recordOf(&begun), c.in.req.Header) })
 	return traced, end
 }
 
 // describe notes the call's traits, if anybody could read them.
 func (c *call) describe() {
 	o, r, d := &c.router.options, &c.report, &c.decision
-	if d.function != nil && (r.listeners != nil || o.observers != nil && !c.router.onlyCounts || o.tracer != nil || d.function.rehearses()) {
+	if d.function != nil && (r.listeners != nil || o.observers != nil || o.tracer != nil || d.function.rehearses()) {
 		r.traits, r.learning = c.in.traits(d)
 	}
 	c.watch()
@@ -79,34 +74,10 @@ func (c *call) describe() {
 }
 
 // takeRoute has the call named as its function names it, if anybody reads that.
-func (c *call) takeRoute(h http.Header) {
-	name, r := chain.Get(h, chain.Route), &c.report
-	if name == "" {
-		return
-	}
-	delete(h, chain.Route)
-	if r.traits.Route != "" && r.traits.Route != name && c.decision.function.load.routes.Declare(name, c.in.req.Method, c.decision.path) {
+func (c *call) takeRoute(name string) {
+	if r := &c.report; r.traits.Route != "" && r.traits.Route != name && c.decision.function.load.routes.Declare(name, c.in.req.Method, c.decision.path) {
 		r.traits.Route, r.learning = name, false
 	}
-}
-
-func (c *call) subject() account.Subject {
-	in, d := &c.in, &c.decision
-	s := account.Subject{
-		Traits: c.report.traits, Lane: d.lane, Reason: string(d.reason), Origin: d.origin, Digest: in.table.digest, CallID: c.id,
-		KeyHash: in.chain.Key, Steer: d.steer, Turn: d.turn, Source: c.report.source, Mirrored: in.chain.Mirror,
-	}
-	s.From, s.Method = in.chain.From, account.KnownMethod(in.req.Method)
-	if d.reason == ByDeployment { // or one client could choose a side as any number of users
-		s.KeyHash = in.person()
-	}
-	if d.function != nil {
-		s.Function = d.function.name
-	}
-	if d.instance != nil {
-		s.Revision = d.instance.Tag
-	}
-	return s
 }
 
 // result is that of the latest try.
@@ -129,25 +100,24 @@ func (c *call) limitMet() string {
 }
 
 func (c *call) reportTrying() {
-	subject := c.subject()
-	c.report.tracker.Trying(&subject, c.result(0, ""), c.tries.Attempts > 1 || c.try.delayed || c.decision.reason == ByFallback)
-}
-
-func (c *call) reportTried(status int, code string) {
-	subject := c.subject()
-	c.report.tracker.Tried(&subject, c.result(status, code), c.limitMet())
+	if t := &c.report.tracker; t.Timed() {
+		t.Trying(c.result(0, ""), c.tries.Attempts > 1 || c.try.delayed || c.decision.reason == ByFallback)
+	}
 }
 
 // reportUnsent counts it against a revision that its standby must take the call.
 func (c *call) reportUnsent(err *Error) {
-	subject, result := c.subject(), c.result(err.Status, err.Code)
+	result := c.result(err.Status, err.Code)
 	result.Outcome = account.Failed
-	c.report.tracker.Tried(&subject, result, c.limitMet())
+	c.report.tracker.Tried(result, c.limitMet())
 }
 
-func (c *call) reportAnswer(resp *http.Response, recording *answers.Recording) {
-	subject, result := c.subject(), c.result(resp.StatusCode, "")
-	c.restate(resp)
+// reportAnswer also reports whether it is a stream.
+func (c *call) reportAnswer(resp *http.Response, recording *answers.Recording) (stream bool) {
+	result := c.result(resp.StatusCode, "")
+	if c.rpc.protocol != 0 {
+		c.restate(resp)
+	}
 	answer := account.Answer{Response: resp, Limit: c.limitMet(), Held: c.served && relay.HoldsHeader(resp), Recording: recording}
 	switch {
 	case c.failure != nil:
@@ -159,7 +129,7 @@ func (c *call) reportAnswer(resp *http.Response, recording *answers.Recording) {
 		c.decision.function.load.routes.Learn(c.decision.path, c.in.person(), isGRPC)
 	}
 	result.Outcome, result.Start, result.Duration = c.outcome(result.Code), c.tries.Start, time.Since(c.tries.Start)
-	c.report.tracker.Answered(&subject, result, answer)
+	return c.report.tracker.Answered(result, answer)
 }
 
 // outcome is that of the whole call, as far as its response's header.
@@ -180,6 +150,22 @@ func (c *call) outcome(code string) account.Outcome {
 // reporter is a call as its tracker sees it. It hands the account to each view.
 type reporter call
 
+func (r *reporter) Describe(s *account.Subject) {
+	in, d := &r.in, &r.decision
+	s.Traits, s.From, s.Method = r.report.traits, in.chain.From, account.KnownMethod(in.req.Method)
+	s.Lane, s.Reason, s.Origin, s.Digest, s.CallID = d.lane, string(d.reason), d.origin, in.table.digest, r.id
+	s.KeyHash, s.Steer, s.Turn, s.Source, s.Mirrored = in.chain.Key, d.steer, d.turn, r.report.source, in.chain.Mirror
+	if d.reason == ByDeployment { // or one client could choose a side as any number of users
+		s.KeyHash = in.person()
+	}
+	if d.function != nil {
+		s.Function = d.function.name
+	}
+	if d.instance != nil {
+		s.Revision = d.instance.Tag
+	}
+}
+
 func (r *reporter) Tell(a *account.Account) {
 	router := r.router
 	if !a.Call && !a.Pending {
@@ -190,6 +176,9 @@ func (r *reporter) Tell(a *account.Account) {
 	}
 	if a.Pending || !a.Call && a.Result.Attempts == 0 {
 		return
+	}
+	if router.count != nil {
+		router.count(a)
 	}
 	for _, observe := range router.options.observers {
 		router.shield("observer", func() { observe(recordOf(a)) })

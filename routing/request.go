@@ -50,7 +50,7 @@ func (in *request) entrance() string {
 // admit gives in its own copy of r, with only the headers that may be believed
 // and passed on.
 func (in *request) admit(r *http.Request) {
-	in.proxied = in.table.trusts(r.RemoteAddr)
+	in.proxied = in.table.trustedProxies != nil && in.table.trusts(r.RemoteAddr)
 	added := 3 // by the router, and four more if r came over a network
 	if r.RemoteAddr != "" && !in.explains {
 		added += 4

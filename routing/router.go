@@ -25,15 +25,15 @@ import (
 // believes nothing that a client says about its chain. It is safe for
 // concurrent use.
 type Router struct {
-	options    options
-	started    time.Time
-	onlyCounts bool // its observers need neither routes nor hangs
-	current    atomic.Pointer[generation]
-	upstream   *upstream.Transport
-	send       http.RoundTripper // upstream, within the middleware
-	feed       *feed.Server      // nil unless it has one
-	buffers    sync.Pool
-	alarms     alarm.Pool
+	options  options
+	started  time.Time
+	count    func(*account.Account) // an observer that needs neither routes nor hangs
+	current  atomic.Pointer[generation]
+	upstream *upstream.Transport
+	send     http.RoundTripper // upstream, within the middleware
+	feed     *feed.Server      // nil unless it has one
+	buffers  sync.Pool
+	alarms   alarm.Pool
 
 	limiter      admit.Limiter
 	defaultCalls int

@@ -28,7 +28,7 @@ func (c *call) readRPCDeadline() {
 // so must not end a stream, unless the policy says so.
 func (c *call) passOnRPCDeadline() {
 	deadline := c.rpc.deadline
-	if p := c.decision.policy(); c.rpc.protocol != 0 && p != nil && p.WholeResponse {
+	if p := c.decision.policy(); p != nil && p.WholeResponse {
 		if deadline = chain.Earlier(deadline, c.tries.Deadline); p.PerTryTimeout > 0 {
 			deadline = chain.Earlier(deadline, c.try.start.Add(p.PerTryTimeout))
 		}

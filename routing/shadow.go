@@ -161,7 +161,7 @@ func (c *call) answerToCopy() (got answers.Answer) {
 // for that. The shadow hears of it here if it is this router's, and else from the mark,
 // which functions pass on in their answers.
 func (c *call) noteRefusal(resp *http.Response) {
-	if !c.in.chain.Mirror || c.decision.function == nil {
+	if c.decision.function == nil {
 		return
 	}
 	switch {

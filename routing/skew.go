@@ -113,11 +113,7 @@ func (in *request) namedDeploy() string {
 // stayOnDeploy moves a call to the revision that its client names, if the way that the call
 // took could have led there.
 func (d *decision) stayOnDeploy(in *request, general bool) {
-	f := d.function
-	if f.skew.recent == nil || in.chain.Depth > 0 || f != d.at.function {
-		return
-	}
-	name := in.namedDeploy()
+	f, name := d.function, in.namedDeploy()
 	if name == "" {
 		return
 	}
@@ -174,15 +170,15 @@ func (d *decision) markSkew(h http.Header) {
 	}
 }
 
-// fetchAsset returns another revision's answer, if the call is for a hashed asset that its
+// serveOldClient returns another revision's answer, if the call is for a hashed asset that its
 // own revision lacks. Otherwise it returns resp. It returns nil if it sets c.failure.
-func (c *call) fetchAsset(resp *http.Response) *http.Response {
+func (c *call) serveOldClient(resp *http.Response) *http.Response {
 	d, f := &c.decision, c.decision.function
 	// A client with no key could otherwise heap its own mistakes on the side that it names.
-	if c.failure == nil && d.reason == ByDeployment && resp.StatusCode/100 == 4 && c.in.person() != c.in.chain.Key {
+	if d.reason == ByDeployment && resp.StatusCode/100 == 4 && c.in.person() != c.in.chain.Key {
 		c.report.tracker.Excuse()
 	}
-	if c.failure != nil || !c.isAsset() || !assets.IsMiss(resp) || c.in.chain.Mirror || d.namesTag() {
+	if !c.isAsset() || !assets.IsMiss(resp) || c.in.chain.Mirror || d.namesTag() {
 		return resp
 	}
 	search := assets.Search{Path: d.path, Client: c.in.clientIP(), Browser: c.in.req.Header["Referer"] != nil || c.in.req.Header["Sec-Fetch-Dest"] != nil}

@@ -40,24 +40,20 @@ type sender call
 // Send is the inside of the pipeline: fault, pick a replica, send.
 func (s *sender) Send(ctx context.Context) (*http.Response, error) {
 	c := (*call)(s)
-	if last := c.try.replica; last != nil {
-		c.tried = append(c.tried, last)
-	}
-	c.admission.leaveReplica()
-	if c.tries.Attempts > 1 {
-		c.report.tracker.Retrying()
+	again := c.tries.Attempts > 1
+	if again {
+		c.endTry()
 	}
 	c.try = try{start: time.Now()}
-	if c.tries.Attempts > 1 {
-		c.in.req.Header = maps.Clone(c.in.req.Header) // a transport may still be reading the last try's
+	if c.router.options.tracer != nil {
+		ctx, c.try.endTrace = c.trace(ctx, false)
 	}
-	ctx, c.try.endTrace = c.trace(ctx, false)
 	if c.decision.fault != nil {
 		if resp, err := c.injectFault(ctx); resp != nil || err != nil {
 			return resp, err
 		}
 	}
-	if c.tries.Attempts > 1 {
+	if again {
 		c.refresh(c.router.Table())
 	}
 	to := c.decision.instance.pool.Pick(c.tried, c.try.start, c.in.table.replicas.tuning())
@@ -65,51 +61,90 @@ func (s *sender) Send(ctx context.Context) (*http.Response, error) {
 	c.reportTrying()
 
 	via := front.Try{Front: to.Front, Function: c.decision.function.name, Revision: c.decision.instance.Revision, Header: c.in.req.Header, Deadline: c.tries.Deadline, Queued: c.queued}
-	req := c.request(ctx, &via)
-	resp, err := c.tries.Body.Send(req, c.router.send.RoundTrip)
+	resp, err := c.tries.Body.Send(c.request(ctx, &via), c.router.send.RoundTrip)
 	if err != nil {
 		return nil, err
 	}
-	if resp.Header[chain.Contract] != nil {
-		c.router.contracts.Note(c.decision.instance.deploy(), contracts.Caller{Function: c.in.table.known(c.in.chain.From), Ref: c.decision.version()})
+	c.noteServed(resp)
+	if err := c.readAnswer(resp, &via); err != nil {
+		resp.Body.Close()
+		return nil, err
 	}
-	c.takeRoute(resp.Header)
-	if answered := &c.decision.instance.load.answered; !answered.Load() && resp.StatusCode/100 == 2 {
+	return resp, nil
+}
+
+// endTry clears the way for another.
+func (c *call) endTry() {
+	if last := c.try.replica; last != nil {
+		c.tried = append(c.tried, last)
+	}
+	c.admission.leaveReplica()
+	c.report.tracker.Retrying()
+	c.in.req.Header = maps.Clone(c.in.req.Header) // a transport may still be reading the last try's
+	delete(c.in.req.Header, chain.Timeout)
+	delete(c.in.req.Header, chain.HeaderTimeout)
+}
+
+// noteServed keeps what a controller may ask of the revision's use.
+func (c *call) noteServed(resp *http.Response) {
+	d, now := &c.decision, c.try.start.Unix()
+	if answered := &d.instance.load.answered; !answered.Load() && resp.StatusCode/100 == 2 {
 		answered.Store(true)
 	}
-	if !c.in.chain.Mirror {
-		c.decision.instance.load.noteServed(c.try.start)
-		if n := &c.decision.function.load.decided; n.Load() > 0 {
-			n.Store(0)
-		}
-		if last := &c.decision.function.load.undirected; c.decision.undirected && last.Load() < c.try.start.Unix() {
-			last.Store(c.try.start.Unix())
-		}
-		if c.decision.at.pinned != nil && !c.decision.namesTag() {
-			c.decision.instance.load.addressed.Store(c.try.start.Unix())
-		}
+	if c.in.chain.Mirror {
+		return
 	}
-	// A function must not claim that it did not run.
-	delete(resp.Header, chain.Error)
-	if depth := resp.Header[chain.NotRun]; depth != nil && (c.tries.Ran || depth[0] != strconv.Itoa(c.in.chain.Depth+1)) {
-		delete(resp.Header, chain.NotRun) // it is of a call further in, or of this try alone
+	d.instance.load.noteServed(c.try.start)
+	if n := &d.function.load.decided; n.Load() > 0 {
+		n.Store(0)
+	}
+	if last := &d.function.load.undirected; d.undirected && last.Load() < now {
+		last.Store(now)
+	}
+	if d.at.pinned != nil && !d.namesTag() {
+		d.instance.load.addressed.Store(now)
+	}
+}
+
+// readAnswer takes from a replica's response what is not for the caller. An error is the try's.
+func (c *call) readAnswer(resp *http.Response, via *front.Try) error {
+	d, has := &c.decision, header.Survey(resp.Header)
+	if has.Ours {
+		c.takeMarks(resp.Header)
 	}
 	if err := via.Read(resp); err != nil {
 		if errors.Is(err, front.ErrRenamed) {
 			c.tries.Reconnects = max(c.tries.Reconnects, 1)
 		}
-		resp.Body.Close()
-		return nil, err
+		return err
 	}
-	via.KeepAddress(resp, front.Address{Whole: c.decision.at.whole, Prefix: c.decision.at.prefix, Path: c.decision.path, Query: c.in.req.URL.RawQuery})
-	via.HideAddress(resp.Header, c.decision.path)
-	if resp.StatusCode != http.StatusSwitchingProtocols {
+	if has.Location {
+		via.KeepAddress(resp, front.Address{Whole: d.at.whole, Prefix: d.at.prefix, Path: d.path, Query: c.in.req.URL.RawQuery})
+		via.HideAddress(resp.Header, d.path)
+	}
+	if resp.StatusCode == http.StatusSwitchingProtocols {
+		if asked := chain.Get(via.Header, "Upgrade"); asked == "" || !strings.EqualFold(asked, chain.Get(resp.Header, "Upgrade")) {
+			return errors.New("the replica switched to a protocol that was not asked for")
+		}
+	} else if has.HopByHop {
 		header.DropHopByHop(resp.Header)
-	} else if asked := chain.Get(req.Header, "Upgrade"); asked == "" || !strings.EqualFold(asked, chain.Get(resp.Header, "Upgrade")) {
-		resp.Body.Close()
-		return nil, errors.New("the replica switched to a protocol that was not asked for")
 	}
-	return resp, nil
+	return nil
+}
+
+func (c *call) takeMarks(h http.Header) {
+	if h[chain.Contract] != nil {
+		c.router.contracts.Note(c.decision.instance.deploy(), contracts.Caller{Function: c.in.table.known(c.in.chain.From), Ref: c.decision.version()})
+	}
+	if name := chain.Get(h, chain.Route); name != "" {
+		delete(h, chain.Route)
+		c.takeRoute(name)
+	}
+	// A function must not claim that it did not run.
+	delete(h, chain.Error)
+	if depth := h[chain.NotRun]; depth != nil && (c.tries.Ran || depth[0] != strconv.Itoa(c.in.chain.Depth+1)) {
+		delete(h, chain.NotRun) // it is of a call further in, or of this try alone
+	}
 }
 
 // request returns the request of a try, still without a body.
@@ -124,8 +159,9 @@ func (c *call) request(ctx context.Context, via *front.Try) *http.Request {
 	if deadline := c.tries.Deadline; !deadline.IsZero() {
 		c.in.set(chain.Timeout, chain.FormatTimeLeft(deadline.Sub(c.try.start)))
 	}
-
-	c.passOnRPCDeadline()
+	if c.rpc.protocol != 0 {
+		c.passOnRPCDeadline()
+	}
 
 	out := new(struct { // in one allocation
 		http.Request
@@ -136,7 +172,7 @@ func (c *call) request(ctx context.Context, via *front.Try) *http.Request {
 		out.ctx.Context = ctx
 		ctx = &out.ctx
 	}
-	out.Request = *new(http.Request).WithContext(ctx)
+	out.Request = *out.WithContext(ctx)
 	out.Method, out.URL, out.Header = in.Method, &out.url, in.Header
 	out.Proto, out.ProtoMajor, out.ProtoMinor = "HTTP/1.1", 1, 1
 	out.url = url.URL{Scheme: via.Front.Scheme, Host: via.Front.Host, RawQuery: in.URL.RawQuery, ForceQuery: in.URL.ForceQuery}
@@ -176,7 +212,7 @@ func (s *sender) Tried(resp *http.Response, err error) {
 	if c.try.replica != nil {
 		c.learn(resp, status, code, now)
 	}
-	c.reportTried(status, code)
+	c.report.tracker.Tried(c.result(status, code), c.limitMet())
 }
 
 func (c *call) judge(status int, code string, err error, now time.Time) account.Outcome {

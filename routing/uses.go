@@ -210,7 +210,7 @@ type baggageSigns struct {
 func (c *call) noteBaggage() {
 	in, f := &c.in, c.decision.function
 	switch {
-	case in.public || f.held == nil && len(in.table.releases) == 0:
+	case in.public:
 	case in.chain.Depth == 0:
 		f.load.baggage.dropped.Store(c.tries.Start.Unix())
 	default:

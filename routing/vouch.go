@@ -38,9 +38,6 @@ func WithHeader(header func(r *http.Request, function string) http.Header) Optio
 // verify refuses a call whose marks cannot be believed. A safe call keeps a mirror's
 // mark that cannot, so that the unsafe calls which it causes are still refused.
 func (in *request) verify() *Error {
-	if in.chain.Signature == "" && !in.chain.Mirror && in.chain.Attributes == nil {
-		return nil
-	}
 	if _, err := in.chain.Admit(in.req.Method, time.Now()); err != nil {
 		return newError(http.StatusForbidden, chain.CodeUnverified, "%v", err)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/fnmesh/fnmesh/internal/wire/address"
 	"github.com/fnmesh/fnmesh/internal/wire/chain"
 	"github.com/fnmesh/fnmesh/routing"
+	"github.com/fnmesh/fnmesh/routing/internal/account"
 )
 
 // RoundTrip implements [http.RoundTripper]. Inside a handler it passes on the chain's
@@ -155,19 +156,20 @@ func (t *Transport) unreachable(r, out *http.Request, route *route, resp *http.R
 			return t.viaGateway(r, out)
 		}
 	}
-	t.tally.add(&routing.Record{
-		Call: true, Attempts: 1, Function: route.Function, Revision: chain.Get(resp.Header, chain.Revision), From: chainOf(r).From,
-		Outcome: routing.Failed, Status: resp.StatusCode, Code: chain.CodeUnreachable,
+	t.tally.add(&account.Account{
+		Call:    true,
+		Subject: account.Subject{Function: route.Function, Revision: chain.Get(resp.Header, chain.Revision), Traits: account.Traits{From: chainOf(r).From}},
+		Result:  account.Result{Attempts: 1, Outcome: account.Failed, Status: resp.StatusCode, Code: chain.CodeUnreachable},
 	})
 	return resp, nil
 }
 
-func (t *Transport) observe(r routing.Record) {
-	if r.Code != chain.CodeUnreachable {
-		t.tally.add(&r)
-	} else if !r.Call { // the call is counted if the gateway does not get it
-		t.replicas.lost(r.Endpoint)
-		t.tally.add(&r)
+func (t *Transport) count(a *account.Account) {
+	if a.Result.Code != chain.CodeUnreachable {
+		t.tally.add(a)
+	} else if !a.Call { // the call is counted if the gateway does not get it
+		t.replicas.lost(a.Result.Endpoint)
+		t.tally.add(a)
 	}
 }
 

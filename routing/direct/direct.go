@@ -81,11 +81,11 @@ func dial(ctx context.Context, meshURL string, p pace) (*Transport, error) {
 	mesh.Path, mesh.RawPath = strings.TrimRight(mesh.Path, "/"), strings.TrimRight(mesh.EscapedPath(), "/")
 
 	t := &Transport{mesh: mesh, log: slog.Default(), gateway: upstream.New(nil)}
-	if t.router, err = routing.New(routing.Config{}, routing.WithLogger(t.log), routing.WithObserver(t.observe)); err != nil {
+	if t.router, err = routing.New(routing.Config{}, routing.WithLogger(t.log)); err != nil {
 		return nil, err
 	}
 	t.table.router, t.table.witness, t.witness.sample = port.Of(t.router), &t.witness, math.MaxUint64
-	t.table.router.OnlyCount()
+	t.table.router.Count(t.count)
 	t.local = t.router.MeshTransport()
 	t.gateway.SetMaxAge(30 * time.Second) // so that new gateways get their share
 	t.gateway.SetLimits(30*time.Second, 0)

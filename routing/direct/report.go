@@ -13,7 +13,7 @@ import (
 
 	"github.com/fnmesh/fnmesh/internal/loop"
 	"github.com/fnmesh/fnmesh/internal/wire/address"
-	"github.com/fnmesh/fnmesh/routing"
+	"github.com/fnmesh/fnmesh/routing/internal/account"
 	"github.com/fnmesh/fnmesh/routing/internal/feed"
 	"github.com/fnmesh/fnmesh/routing/internal/port"
 )
@@ -50,31 +50,32 @@ func bucket(d time.Duration) time.Duration {
 	return max((d+step-1)/step*step, time.Millisecond)
 }
 
-func (t *tally) add(r *routing.Record) {
+func (t *tally) add(a *account.Account) {
+	s, r := &a.Subject, &a.Result
 	k := kind{Kind: feed.Kind{
-		Function: r.Function, Revision: r.Revision, Outcome: string(r.Outcome), Code: r.Code, Limit: r.Limit,
-		Call: r.Call, Tried: r.Attempts > 0, Status: r.Status,
+		Function: s.Function, Revision: s.Revision, Outcome: string(r.Outcome), Code: r.Code, Limit: a.Limit,
+		Call: a.Call, Tried: r.Attempts > 0, Status: r.Status,
 	}}
-	if r.Call {
-		k.From, k.upTo = r.From, bucket(r.Duration)
+	if a.Call {
+		k.From, k.upTo = s.From, bucket(r.Duration)
 	}
-	t.merge(k, count{1, r.Duration})
+	t.merge(&k, count{1, r.Duration})
 }
 
-func (t *tally) merge(k kind, more count) {
+func (t *tally) merge(k *kind, more count) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	c := t.counts[k]
+	c := t.counts[*k]
 	if c == nil {
 		if k.From = strings.Clone(k.From); !address.IsName(k.From) { // it is part of a header
 			k.From = ""
 		}
-		if c = t.counts[k]; c == nil {
+		if c = t.counts[*k]; c == nil {
 			if len(t.counts) >= maxKinds {
 				return
 			}
 			c = new(count)
-			t.counts[k] = c
+			t.counts[*k] = c
 		}
 	}
 	c.n, c.took = c.n+more.n, c.took+more.took
@@ -122,7 +123,7 @@ func (t *Transport) report(ctx context.Context) {
 		body, _ := json.Marshal(report) // its times came as JSON
 		if status, err := t.deliver(ctx, feed.ReportPath, body); loop.NotConnected(err) || status == http.StatusTooManyRequests {
 			for _, k := range kinds {
-				t.tally.merge(k, *counts[k])
+				t.tally.merge(&k, *counts[k])
 			}
 		}
 	}

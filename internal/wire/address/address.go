@@ -97,6 +97,9 @@ func Authorize(r *http.Request) {
 }
 
 func parseTarget(target string) (*url.URL, error) {
+	if target == "" {
+		return &url.URL{Path: "/"}, nil
+	}
 	if !strings.HasPrefix(target, "/") {
 		target = "/" + target
 	}

@@ -32,7 +32,7 @@ func IsAlphanumeric(c byte) bool {
 // path as "." or "..". Servers differ: some decode twice, take a backslash for
 // a slash, cut a segment at ';', or skip white space.
 func HasDotSegment(path string) bool {
-	if !strings.ContainsAny(path, ".%") {
+	if strings.IndexByte(path, '.') < 0 && strings.IndexByte(path, '%') < 0 {
 		return false
 	}
 	for segment := range strings.FieldsFuncSeq(decodeFully(path), func(r rune) bool { return r == '/' || r == '\\' }) {

@@ -245,5 +245,8 @@ func separate(b []byte) []byte {
 
 // escape percent-encodes a value. In baggage '+' is not a space.
 func escape(value string) string {
+	if address.ConsistsOf(value, "-_.") {
+		return value
+	}
 	return strings.ReplaceAll(url.QueryEscape(value), "+", "%20")
 }

@@ -53,8 +53,8 @@ func FromContext(ctx context.Context) *Incoming {
 // PassOn adds the headers to those of an outgoing request. The request's own
 // values win, except that its own baggage does not displace the chain's.
 func (in *Incoming) PassOn(h http.Header) {
-	if len(in.Baggage) > 0 && Parse(h[Baggage]).Depth == 0 {
-		h[Baggage] = slices.Concat(in.currentBaggage(), h[Baggage])
+	if own := h[Baggage]; len(in.Baggage) > 0 && (own == nil || Parse(own).Depth == 0) {
+		h[Baggage] = append(slices.Clip(in.currentBaggage()), own...)
 	}
 	if in.CallID != "" && Get(h, CallID) == "" {
 		h[CallID] = []string{in.CallID}

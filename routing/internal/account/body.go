@@ -5,7 +5,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/fnmesh/fnmesh/internal/wire/chain"
@@ -62,7 +62,7 @@ type download struct {
 	inside         *inside.Reader
 	begun, reading bool
 	whole          bool // it was read to its end, and no trailer told its status
-	drained        sync.Once
+	drained        atomic.Bool
 }
 
 func (d *download) Read(p []byte) (int, error) {
@@ -86,7 +86,9 @@ func (d *download) Read(p []byte) (int, error) {
 	if timed && n > 0 {
 		t.watch.hear(t.clock.read())
 	}
-	d.inside.Add(p[:n])
+	if d.inside != nil {
+		d.inside.Add(p[:n])
+	}
 	d.answer.Recording.Add(p[:n], err == io.EOF)
 	if err != nil {
 		d.finish(err)
@@ -100,8 +102,11 @@ func (d *download) finish(err error) {
 	t, a := d.t, &d.t.account
 	switch trailer := d.answer.Response.Trailer; {
 	case err == io.EOF: //nolint:errorlint // as io.Reader says
-		a.GRPCStatus, d.whole = cmp.Or(a.GRPCStatus, inside.GRPCStatus(trailer)), trailer["Grpc-Status"] == nil
-		t.takeScores(trailer)
+		d.whole = trailer["Grpc-Status"] == nil
+		if trailer != nil {
+			a.GRPCStatus = cmp.Or(a.GRPCStatus, inside.GRPCStatus(trailer))
+			t.takeScores(trailer)
+		}
 		t.end()
 	case t.ctx.Err() != nil || t.upload.broke:
 		d.leave()
@@ -136,7 +141,11 @@ func (d *download) Close() error {
 	return d.body.Close()
 }
 
-func (d *download) drain() { d.drained.Do(d.t.sink.Drained) }
+func (d *download) drain() {
+	if !d.drained.Swap(true) {
+		d.t.sink.Drained()
+	}
+}
 
 // A stopwatch that is on runs while each pause has had its resume.
 type stopwatch struct {

@@ -103,9 +103,6 @@ func (t *Tracker) checkHang() {
 
 func (t *Tracker) endWatch() {
 	w, a := &t.watch, &t.account
-	if w.waits == nil {
-		return
-	}
 	w.hear(t.clock.read())
 	switch t.call.Outcome { //nolint:exhaustive // the others say nothing of the route
 	case Succeeded:

@@ -22,6 +22,8 @@ const firstNotice, lastNotice = 500 * time.Millisecond, 4 * time.Second
 
 // A Sink is given a call's account. Its methods are called one at a time.
 type Sink interface {
+	// Describe fills in what the call now is.
+	Describe(*Subject)
 	// Tell is given each try and then the call as they end, and any notices between.
 	Tell(*Account)
 	// BadScore is told of a score that was dropped.
@@ -86,26 +88,31 @@ func Turn(link uint64, now time.Time) uint32 {
 
 func second(at time.Time) uint64 { return uint64(uint16(at.Unix())) }
 
-// Trying notes that the call is waiting for a try, or for a replica to make it on. With
+// Trying notes that a timed call is waiting for a try, or for a replica to make it on. With
 // afresh, the wait so far is no part of that try.
-func (t *Tracker) Trying(subject *Subject, try Result, afresh bool) {
+func (t *Tracker) Trying(try Result, afresh bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if afresh {
 		t.tryFrom = t.clock.read()
 	}
-	t.account.Subject, t.try, t.trying = *subject, try, true
+	t.sink.Describe(&t.account.Subject)
+	t.try, t.trying = try, true
 	t.call.Attempts, t.call.Endpoint = try.Attempts, try.Endpoint
-	if t.alarms != nil && t.notices == nil {
+	if t.notices == nil {
 		t.notices = t.alarms.Set(t.gap, t)
 	}
 }
 
+// Timed reports whether Time was called.
+func (t *Tracker) Timed() bool { return t.alarms != nil }
+
 // Tried notes a try's headers, or their lack. Only a good answer is followed on.
-func (t *Tracker) Tried(subject *Subject, try Result, limit string) {
+func (t *Tracker) Tried(try Result, limit string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.account.Subject, t.account.Limit, t.try, t.trying = *subject, limit, try, true
+	t.sink.Describe(&t.account.Subject)
+	t.account.Limit, t.try, t.trying = limit, try, true
 	if try.Outcome != Succeeded {
 		t.endTry()
 	}
@@ -164,23 +171,26 @@ type Answer struct {
 	Recording *answers.Recording
 }
 
-// Answered follows the answer, whose body it replaces.
-func (t *Tracker) Answered(subject *Subject, call Result, answer Answer) {
+// Answered follows the answer, whose body it replaces. It reports whether that is a stream.
+func (t *Tracker) Answered(call Result, answer Answer) (stream bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	a, resp := &t.account, answer.Response
-	a.Subject, a.Limit, a.Cause, t.call = *subject, answer.Limit, answer.Cause, call
+	a.Limit, a.Cause, t.call = answer.Limit, answer.Cause, call
 	a.Stream, a.GRPCStatus = header.IsStream(resp), inside.GRPCStatus(resp.Header)
 	if t.try.Attempts == 0 {
+		t.sink.Describe(&a.Subject)
 		t.try.Status, t.try.Code, t.try.Outcome = call.Status, call.Code, call.Outcome
 	}
 	t.takeScores(resp.Header)
-	t.takeScores(resp.Trailer)
+	if resp.Trailer != nil {
+		t.takeScores(resp.Trailer)
+	}
 	t.download = download{t: t, body: resp.Body, answer: answer}
 	t.clock.pause()
 	if (a.ID != 0 || a.Stream) && call.Outcome == Succeeded && resp.StatusCode == http.StatusOK {
 		a.Media = mediaOf(resp.Header)
-		t.download.inside = inside.For(resp.Header, a.ID != 0 && a.Media == mediaJSON, strings.HasPrefix(subject.Route, http.MethodPost))
+		t.download.inside = inside.For(resp.Header, a.ID != 0 && a.Media == mediaJSON, strings.HasPrefix(a.Subject.Route, http.MethodPost))
 	}
 
 	switched := resp.StatusCode == http.StatusSwitchingProtocols
@@ -195,6 +205,7 @@ func (t *Tracker) Answered(subject *Subject, call Result, answer Answer) {
 	default:
 		resp.Body = &t.download
 	}
+	return a.Stream
 }
 
 // takeScores also keeps them from the caller.
@@ -246,10 +257,14 @@ func (t *Tracker) end() {
 	if t.notices != nil {
 		t.notices.Release()
 	}
-	if found := t.download.inside.Finding(t.download.whole); found != (inside.Finding{}) {
-		t.account.GRPCStatus, t.account.Flaw = cmp.Or(t.account.GRPCStatus, found.GRPCStatus), found.Protocol
+	if d := &t.download; d.inside != nil {
+		if found := d.inside.Finding(d.whole); found != (inside.Finding{}) {
+			t.account.GRPCStatus, t.account.Flaw = cmp.Or(t.account.GRPCStatus, found.GRPCStatus), found.Protocol
+		}
 	}
-	t.endWatch()
+	if t.watch.waits != nil {
+		t.endWatch()
+	}
 	t.endTry()
 	t.download.answer.Recording.End()
 	t.account.Scores = t.scores.Scores()

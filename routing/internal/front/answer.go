@@ -31,11 +31,13 @@ var (
 // Read tells a platform's own answers from the function's. It returns the failure that
 // resp stands for, if any, and may change resp.
 func (t *Try) Read(resp *http.Response) error {
-	if t.isLostStream(resp) {
+	if resp.ContentLength == 0 && t.isLostStream(resp) {
 		return errLostReplica
 	}
 	if resp.StatusCode < http.StatusMultipleChoices {
-		t.watchStream(resp)
+		if !t.Deadline.IsZero() {
+			t.watchStream(resp)
+		}
 		return nil
 	}
 	marked := resp.Header["X-Openfaas-Internal"] != nil
@@ -61,7 +63,7 @@ func (t *Try) Read(resp *http.Response) error {
 // isLostStream knows the bare 200 that OpenFaaS and its watchdog give for a stream whose
 // function they cannot reach.
 func (t *Try) isLostStream(resp *http.Response) bool {
-	if resp.StatusCode != http.StatusOK || resp.ContentLength != 0 || resp.Header["Content-Type"] != nil || t.Queued || !t.behindWatchdog() {
+	if resp.StatusCode != http.StatusOK || resp.Header["Content-Type"] != nil || t.Queued || !t.behindWatchdog() {
 		return false
 	}
 	// A caller who would sooner have something else may well be given an empty 200.
@@ -94,7 +96,7 @@ func says(resp *http.Response, text string) bool {
 // watchStream notices a watchdog that nothing had told of. Later calls spare it
 // X-Timeout, and this one breaks off if that may have cut it short.
 func (t *Try) watchStream(resp *http.Response) {
-	if t.Deadline.IsZero() || t.Header[chain.Timeout] == nil || resp.Header["X-Duration-Seconds"] == nil {
+	if t.Header[chain.Timeout] == nil || resp.Header["X-Duration-Seconds"] == nil {
 		return
 	}
 	t.Front.watchdog.Store(true)

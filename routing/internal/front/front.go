@@ -85,14 +85,8 @@ type Try struct {
 // before the function's own.
 func (t *Try) Prepare() (base string) {
 	h, f, labels := t.Header, t.Front, t.Revision.Labels
-	// of-watchdog applies X-Timeout to the whole response, and ends a stream that
-	// outlasts it as if it were complete.
-	delete(h, chain.HeaderTimeout)
-	if left := h[chain.Timeout]; left != nil && t.behindWatchdog() {
-		delete(h, chain.Timeout)
-		if !t.Queued {
-			h[chain.HeaderTimeout] = left
-		}
+	if !t.Deadline.IsZero() {
+		t.renameTimeout()
 	}
 	// Nuclio's scaler wakes and calls whatever these name, so a caller has no say.
 	if name := labels[nuclioLabel]; name != "" {
@@ -109,6 +103,18 @@ func (t *Try) Prepare() (base string) {
 		return f.root + "/function/" + t.name()
 	}
 	return f.Path
+}
+
+// renameTimeout hides X-Timeout from of-watchdog, which applies it to the whole response, and
+// ends a stream that outlasts it as if it were complete.
+func (t *Try) renameTimeout() {
+	h := t.Header
+	if left := h[chain.Timeout]; left != nil && t.behindWatchdog() {
+		delete(h, chain.Timeout)
+		if !t.Queued {
+			h[chain.HeaderTimeout] = left
+		}
+	}
 }
 
 func (t *Try) behindWatchdog() bool {

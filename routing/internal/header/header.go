@@ -98,3 +98,16 @@ func MediaType(h http.Header) string {
 	kind, _, _ := strings.Cut(chain.Get(h, "Content-Type"), ";")
 	return strings.ToLower(strings.TrimSpace(kind))
 }
+
+// Contents says which kinds of header a response has that a proxy must attend to.
+type Contents struct{ Ours, HopByHop, Location bool }
+
+// Survey finds them in one pass, so that the usual answer is spared a search for each.
+func Survey(h http.Header) (has Contents) {
+	for name := range h {
+		has.Ours = has.Ours || strings.HasPrefix(name, chain.Prefix)
+		has.HopByHop = has.HopByHop || IsHopByHop(name)
+		has.Location = has.Location || name == "Location" || name == "Content-Location"
+	}
+	return has
+}

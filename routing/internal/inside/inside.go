@@ -33,7 +33,7 @@ type Finding struct {
 	GRPCStatus int
 }
 
-// A Reader follows one body. A nil Reader finds nothing.
+// A Reader follows one body.
 type Reader struct {
 	frames *frames
 	json   envelope
@@ -60,7 +60,7 @@ func For(h http.Header, isJSON, toPost bool) *Reader {
 // Add takes the next part of the body.
 func (r *Reader) Add(p []byte) {
 	switch {
-	case r == nil || r.json.done:
+	case r.json.done:
 	case r.frames != nil:
 		r.frames.add(p)
 	case !r.zipped:
@@ -75,8 +75,6 @@ func (r *Reader) Add(p []byte) {
 // Finding returns what the body has told, given whether all of it has come.
 func (r *Reader) Finding(whole bool) Finding {
 	switch {
-	case r == nil:
-		return Finding{}
 	case r.frames != nil:
 		return Finding{GRPCStatus: r.frames.status(whole)}
 	case r.kept != nil:

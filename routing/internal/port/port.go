@@ -30,8 +30,8 @@ type Router interface {
 	Addressed(function, tag string) time.Time
 	// Hanging counts the calls to a revision that have waited far longer than their routes take.
 	Hanging(function, tag string) int
-	// OnlyCount spares a router the routes and hangs of calls, unless it has listeners. Call it first.
-	OnlyCount()
+	// Count sets an observer for which no route is named and no call is timed. Call it first.
+	Count(func(*account.Account))
 	// Indirect says why calls to a function go through a router that has a feed.
 	Indirect(function string) string
 	// OnlyDecided reports whether Table.Decide has chosen for many of a function's calls since the

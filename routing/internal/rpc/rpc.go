@@ -33,7 +33,7 @@ func Of(r *http.Request) Protocol {
 		return grpc
 	case strings.HasPrefix(kind, "application/connect+"):
 		return connectStream
-	case r.Header["Connect-Protocol-Version"] != nil, r.Method == http.MethodGet && strings.Contains("&"+r.URL.RawQuery+"&", "&connect=v1&"):
+	case r.Header["Connect-Protocol-Version"] != nil, r.Method == http.MethodGet && r.URL.RawQuery != "" && strings.Contains("&"+r.URL.RawQuery+"&", "&connect=v1&"):
 		return connectUnary
 	}
 	return 0

@@ -88,7 +88,7 @@ func (b *Body) Close() error {
 
 // Watch bounds the body from its call's start, until [Body.Rest].
 func (b *Body) Watch(limits Limits, start time.Time, alarms *alarm.Pool) {
-	if b.Source == nil || limits.Deadline.IsZero() && limits.CallerIdle == 0 {
+	if limits.Deadline.IsZero() && limits.CallerIdle == 0 {
 		return
 	}
 	b.mu.Lock()

@@ -21,11 +21,18 @@ func Raw(u *url.URL) string {
 	return u.EscapedPath()
 }
 
+// isPlain reports whether a path has only one spelling, as most do.
+func isPlain(path string) bool { return address.ConsistsOf(path, "/-_.") }
+
 // Unsendable reports whether r would end a path, or a request line.
 func Unsendable(r rune) bool { return r <= ' ' || r == 0x7f || r == '?' || r == '#' }
 
 // SetRaw makes a request for u carry exactly the path raw.
 func SetRaw(u *url.URL, raw string) {
+	if isPlain(raw) {
+		u.Path = raw
+		return
+	}
 	u.Path, _ = url.PathUnescape(raw) // raw has been through a URL parser
 	u.RawPath = raw
 	if u.EscapedPath() == raw {
