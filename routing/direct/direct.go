@@ -84,7 +84,8 @@ func dial(ctx context.Context, meshURL string, p pace) (*Transport, error) {
 	if t.router, err = routing.New(routing.Config{}, routing.WithLogger(t.log)); err != nil {
 		return nil, err
 	}
-	t.table.router, t.table.witness, t.witness.sample = port.Of(t.router), &t.witness, math.MaxUint64
+	t.table.router, t.table.witness = port.Of(t.router), &t.witness
+	t.witness.sample, t.witness.since = math.MaxUint64, time.Now()
 	t.table.router.Count(t.count)
 	t.local = t.router.MeshTransport()
 	t.gateway.SetMaxAge(30 * time.Second) // so that new gateways get their share

@@ -21,6 +21,7 @@ type witness struct {
 	mu     sync.Mutex
 	judged []uint64
 	heard  []feed.Told
+	since  time.Time // before any was heard
 	// sample thins the chains whose accounts are kept, if a batch would otherwise be full.
 	sample uint64
 }
@@ -37,13 +38,12 @@ func (w *witness) hear(a *account.Account) {
 	if len(w.heard) >= feed.MaxAccounts || split.Mix(max(a.Link, 1)^a.Subject.KeyHash) > w.sample {
 		return
 	}
-	w.heard = append(w.heard, feed.Told{Account: *a})
-	told := &w.heard[len(w.heard)-1].Account
-	told.At, told.Cause, told.Result.Endpoint = time.Now(), nil, ""
-	told.Subject.CallID, told.Subject.Digest, told.Subject.Origin, told.Subject.Reason, told.Subject.Method = "", "", "", "", ""
-	if a.Result.Code == chain.CodeUnreachable { // from here, so the gateway gets the call and judges for itself
-		told.Moot = true
-	}
+	now := time.Now()
+	told := feed.Tell(a, now)
+	told.Age = w.since.Sub(now) // until it is taken
+	// If it is unreachable from here, the gateway gets the call and judges for itself.
+	told.Moot = told.Moot || a.Result.Code == chain.CodeUnreachable
+	w.heard = append(w.heard, told)
 }
 
 // take returns what has been heard, and gathers further accounts in spare.
@@ -58,11 +58,9 @@ func (w *witness) take(spare []feed.Told) []feed.Told {
 	}
 	w.mu.Unlock()
 
-	now := time.Now()
+	passed := time.Since(w.since)
 	for i := range heard {
-		told, a := &heard[i], &heard[i].Account
-		told.Age, told.Lasted = now.Sub(a.At), a.At.Sub(a.Result.Start)
-		a.At, a.Result.Start = time.Time{}, time.Time{}
+		heard[i].Age += passed
 	}
 	return heard
 }

@@ -19,7 +19,6 @@ import (
 	"github.com/fnmesh/fnmesh/routing/admin"
 	"github.com/fnmesh/fnmesh/routing/control"
 	"github.com/fnmesh/fnmesh/routing/direct"
-	"github.com/fnmesh/fnmesh/routing/internal/account"
 	"github.com/fnmesh/fnmesh/routing/internal/feed"
 )
 
@@ -88,7 +87,7 @@ func TestEachDirectCallOfARolloutCountsOnce(t *testing.T) {
 		// Somebody sends each batch again, and then with other content.
 		batches.Add(1)
 		body, _ := io.ReadAll(req.Body)
-		forged := feed.Batch{Client: 1, Number: 1, Accounts: []feed.Told{{Account: account.Account{Subject: account.Subject{Function: "imdb", Revision: "v2"}}}}}
+		forged := feed.Batch{Client: 1, Number: 1, Accounts: []feed.Told{{Function: "imdb", Revision: "v2"}}}
 		for want, body := range map[int][]byte{http.StatusNoContent: body, http.StatusForbidden: forged.Encode()} {
 			again, answer := req.Clone(req.Context()), httptest.NewRecorder()
 			again.Body = io.NopCloser(bytes.NewReader(body))

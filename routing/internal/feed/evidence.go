@@ -23,16 +23,52 @@ type Batch struct {
 	Accounts       []Told
 }
 
-// A Told account has ages in place of its times, so that clocks need not agree.
+// Told is what a verdict reads of an account. It is flat, since gob pays for each field and
+// level, and has ages in place of times, so that clocks need not agree.
 type Told struct {
-	Account     account.Account
-	Age, Lasted time.Duration
+	Function, Revision, Route, From, Client, Outcome, Code, Media, Flaw string
+	Attributes                                                          []string
+	Scores                                                              map[string]float64
+	ID, Link, KeyHash, Steer                                            uint64
+	Turn                                                                uint32
+	Depth, Attempts, Status, GRPCStatus                                 int
+	Bytes                                                               int64
+	Age, Lasted, Waited                                                 time.Duration
+	Call, Pending, Unanswered, Stream, Moot, Entered                    bool
+}
+
+// Tell returns that of an account which has just been given. Its Age is 0.
+func Tell(a *account.Account, now time.Time) Told {
+	s, r := &a.Subject, &a.Result
+	return Told{
+		Function: s.Function, Revision: s.Revision, Route: s.Route, From: s.From, Client: s.Client, Attributes: s.Attributes,
+		KeyHash: s.KeyHash, Steer: s.Steer, Turn: s.Turn, Entered: s.Source != 0,
+		Outcome: string(r.Outcome), Code: r.Code, Attempts: r.Attempts, Status: r.Status, Lasted: now.Sub(r.Start),
+		Call: a.Call, ID: a.ID, Link: a.Link, Depth: a.Depth, Pending: a.Pending, Unanswered: a.Unanswered, Stream: a.Stream, Moot: a.Moot,
+		Waited: a.Waited, Bytes: a.Bytes, GRPCStatus: a.GRPCStatus, Scores: a.Scores, Media: a.Media, Flaw: a.Flaw,
+	}
+}
+
+func (t *Told) account(client uint64, now time.Time) account.Account {
+	a := account.Account{
+		Subject: account.Subject{
+			Function: t.Function, Revision: t.Revision, KeyHash: t.KeyHash, Steer: t.Steer, Turn: t.Turn,
+			Traits: account.Traits{Route: t.Route, From: t.From, Client: t.Client, Attributes: t.Attributes},
+		},
+		Result: account.Result{Outcome: account.Outcome(t.Outcome), Code: t.Code, Attempts: t.Attempts, Status: t.Status, Start: now.Add(-t.Age - t.Lasted)},
+		Call:   t.Call, ID: t.ID, Link: t.Link, Depth: t.Depth, Pending: t.Pending, Unanswered: t.Unanswered, Stream: t.Stream, Moot: t.Moot,
+		Waited: t.Waited, Bytes: t.Bytes, GRPCStatus: t.GRPCStatus, Scores: t.Scores, Media: t.Media, Flaw: t.Flaw, At: now.Add(-t.Age),
+	}
+	if t.Entered { // the client began the chain itself
+		a.Subject.Source = uint32(client) | 1
+	}
+	return a
 }
 
 // Encode returns the body to post.
 func (b *Batch) Encode() []byte {
 	var body bytes.Buffer
-	_ = gob.NewEncoder(&body).Encode(b) // no account has a Cause
+	_ = gob.NewEncoder(&body).Encode(b) // it has only plain values
 	return body.Bytes()
 }
 
@@ -75,20 +111,12 @@ func (s *Server) receiveEvidence(w http.ResponseWriter, req *http.Request) {
 		problem.Write(w, http.StatusBadRequest, "the batch cannot be read")
 	default:
 		if now := time.Now(); s.senders.isNew(&batch, now) {
-			s.tell(&batch, now)
+			var a account.Account
+			for i := range batch.Accounts {
+				a = batch.Accounts[i].account(batch.Client, now)
+				s.Heard(&a)
+			}
 		}
 		w.WriteHeader(http.StatusNoContent)
-	}
-}
-
-func (s *Server) tell(b *Batch, now time.Time) {
-	for i := range b.Accounts {
-		told, a := &b.Accounts[i], &b.Accounts[i].Account
-		a.At = now.Add(-told.Age)
-		a.Result.Start = a.At.Add(-told.Lasted)
-		if a.Subject.Source != 0 { // it began the chain itself
-			a.Subject.Source = uint32(b.Client) | 1
-		}
-		s.Heard(a)
 	}
 }
