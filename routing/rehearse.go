@@ -32,7 +32,7 @@ func (c *call) keepForRehearsal(resp *http.Response) {
 	switch {
 	case !d.function.rehearses() || c.failure != nil || c.in.chain.Mirror || c.queued || d.reason == ByDeployment || assets.IsHashed(d.path):
 		return
-	case req.Method != http.MethodGet && req.Method != http.MethodHead, req.ContentLength != 0, header.IsStream(resp):
+	case req.Method != http.MethodGet && req.Method != http.MethodHead, req.ContentLength > 0, header.IsStream(resp):
 		return
 	case resp.StatusCode/100 != 2 && resp.StatusCode != http.StatusNotModified:
 		return

@@ -37,12 +37,18 @@ func (r *Router) serve(w http.ResponseWriter, req *http.Request, public bool, na
 	if !c.tries.Body.Finished() && req.ProtoMajor == 1 {
 		c.upload.Abandon()
 	}
-	if err != nil && req.Context().Value(http.ServerContextKey) != nil && (c.failure != nil || !c.endRPC(w.Header())) {
+	if err != nil && canAbort(req) && (c.failure != nil || !c.endRPC(w.Header())) {
 		// Only a broken connection tells the client that the body is not whole. One
 		// that had carried nothing would pass for idle, and the call be sent again.
 		_ = http.NewResponseController(w).Flush()
 		panic(http.ErrAbortHandler)
 	}
+}
+
+// canAbort reports whether a request came through a server, which recovers from
+// [http.ErrAbortHandler]. That of HTTP/3 is not net/http's own.
+func canAbort(req *http.Request) bool {
+	return req.Context().Value(http.ServerContextKey) != nil || req.ProtoMajor == 3
 }
 
 // send relays the response, or the router's own if its body never begins.

@@ -121,7 +121,8 @@ func (d *decision) stayOnDeploy(in *request, general bool) {
 	if d.reason == ByRule && d.rule != nil {
 		refs = d.rule.refs
 	}
-	for _, to := range append([]*instance{f.instances[name]}, f.skew.labelled[name]...) {
+	tagged := cmp.Or(f.instances[name], f.instances[strings.Replace(name, "-", ".", 2)]) // Next.js allows no dots
+	for _, to := range append([]*instance{tagged}, f.skew.labelled[name]...) {
 		if !d.offers(in, to) || !general && !d.to.reaches(to) && !slices.ContainsFunc(refs, func(ref string) bool { return f.movesPast(ref, to) }) {
 			continue
 		}
@@ -178,6 +179,9 @@ func (c *call) serveOldClient(resp *http.Response) *http.Response {
 	if d.reason == ByDeployment && resp.StatusCode/100 == 4 && c.in.person() != c.in.chain.Key {
 		c.report.tracker.Excuse()
 	}
+	if resp.StatusCode/100 == 4 && d.reason != ByDeployment && assets.IsOfAnotherBuild(d.path, resp) {
+		c.report.tracker.Excuse()
+	}
 	if !c.isAsset() || !assets.IsMiss(resp) || c.in.chain.Mirror || d.namesTag() {
 		return resp
 	}
@@ -205,8 +209,11 @@ func (c *call) serveOldClient(resp *http.Response) *http.Response {
 	return c.forward()
 }
 
+// isPlainGet allows a length of -1, which HTTP/3 gives to a request with no body.
+func isPlainGet(r *http.Request) bool { return r.Method == http.MethodGet && r.ContentLength <= 0 }
+
 func (c *call) isAsset() bool {
-	return c.decision.function.skew.recent != nil && c.in.req.Method == http.MethodGet && c.in.req.ContentLength == 0 && assets.IsHashed(c.decision.path)
+	return c.decision.function.skew.recent != nil && isPlainGet(c.in.req) && assets.IsHashed(c.decision.path)
 }
 
 // askForAsset asks a revision with a copy of the call.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -11,6 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/fnmesh/fnmesh/routing"
+	"github.com/fnmesh/fnmesh/routing/internal/account"
+	"github.com/fnmesh/fnmesh/routing/internal/port"
 )
 
 // builds serves each revision's page, its own chunk, and in v1 a file that later ones hide.
@@ -122,4 +125,49 @@ func TestHostsOnlyWithASplitKeepsOldAssets(t *testing.T) {
 	endpoint, _ := builds(t, false)
 	g := serveBuilds(t, endpoint, "hosts: [{host: app.test, function: app}]\nfunctions: {app: {hosts_only: true, revisions: [{tag: v1}, {tag: v2}, {tag: v3}], rules: [{to: {v2: 50, v3: 50}}]}}")
 	assert.Equal(t, "v1", g.public.get(chunk("v1"), "Host", "app.test").body)
+}
+
+func TestADeploysNameMayHaveHyphensForDots(t *testing.T) {
+	table := tableOf(t, "functions: {app: {revisions: [{tag: 1.4.0-rc1}, {tag: 1.4.0}, {tag: 2.0.0}]}}")
+	wantRoutes(t, table, routing.Target{}, map[string]string{"/function/app/?dpl=1-4-0": "app 1.4.0 /", "/function/app/?dpl=1-4-0-rc1": "app 1.4.0-rc1 /"})
+}
+
+func TestWhatOnlyAnotherBuildOfNextKnowsIsNoEvidence(t *testing.T) {
+	g := serveBuilds(t, serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/action" {
+			w.Header().Set("X-Nextjs-Action-Not-Found", "1")
+		}
+		w.WriteHeader(http.StatusNotFound)
+	}), "functions: {app: {revisions: [{tag: v1}, {tag: v2}]}}")
+	moot := make(chan bool, 1)
+	port.Of(g.Router).Listen(account.Listener{Heard: func(a *account.Account) {
+		if !a.Call && !a.Pending {
+			moot <- a.Moot
+		}
+	}})
+	for path, want := range map[string]bool{"/action": true, "/_next/data/build-1/cart.json": true, "/cart": false} {
+		g.public.get("/function/app" + path)
+		assert.Equal(t, want, <-moot, path)
+	}
+}
+
+// overHTTP3 is a request as quic-go gives it: with no length, and with no mark of net/http's server.
+func overHTTP3(path string) *http.Request {
+	r := httptest.NewRequest(http.MethodGet, path, io.MultiReader())
+	r.Proto, r.ProtoMajor, r.ProtoMinor = "HTTP/3.0", 3, 0
+	return r
+}
+
+func TestOverHTTP3AnOldAssetIsFoundAndABrokenBodyAborts(t *testing.T) {
+	endpoint, _ := builds(t, false)
+	w := httptest.NewRecorder()
+	serveBuilds(t, endpoint, "functions: {app: {"+fiveBuilds+"}}").ServeHTTP(w, overHTTP3("/function/app"+chunk("v1")))
+	assert.Equal(t, "v1", w.Body.String())
+
+	g := serveBuilds(t, serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		io.WriteString(w, "half")
+		_ = http.NewResponseController(w).Flush()
+		panic(http.ErrAbortHandler)
+	}), "functions: {app: {revisions: [{tag: v1}]}}")
+	assert.PanicsWithValue(t, http.ErrAbortHandler, func() { g.ServeHTTP(httptest.NewRecorder(), overHTTP3("/function/app")) })
 }

@@ -190,13 +190,13 @@ func (p *Policy) wait(tries int, resp *http.Response, now time.Time) (time.Durat
 	}
 	jitter := rand.N(ceiling)
 
-	asked := retryAfter(resp, now)
+	asked := RetryAfter(resp, now)
 	// Jitter on top keeps callers that were told the same time apart.
 	return max(p.MinBackoff, 0) + asked + min(jitter, limit-asked), asked <= limit
 }
 
-// retryAfter is 0 where the header is absent, malformed or in the past.
-func retryAfter(resp *http.Response, now time.Time) time.Duration {
+// RetryAfter is 0 where the header is absent, malformed or in the past.
+func RetryAfter(resp *http.Response, now time.Time) time.Duration {
 	if resp == nil {
 		return 0
 	}

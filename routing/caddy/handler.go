@@ -1,6 +1,7 @@
 package caddy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,6 +35,7 @@ type handler struct {
 
 	app     *app
 	clients caddyhttp.MatchClientIP // of the mesh entrance
+	hops    caddyhttp.MatchRemoteIP // the same ranges
 }
 
 func (*handler) CaddyModule() caddy.ModuleInfo {
@@ -57,7 +59,8 @@ func (h *handler) Provision(ctx caddy.Context) error {
 		if len(h.Ranges) == 0 {
 			h.clients.Ranges = caddyhttp.PrivateRangesCIDR()
 		}
-		return h.clients.Provision(ctx)
+		h.hops.Ranges = h.clients.Ranges
+		return cmp.Or(h.clients.Provision(ctx), h.hops.Provision(ctx))
 	case adminEntrance:
 		return nil
 	}
@@ -92,7 +95,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request, _ caddyhttp.
 	case adminEntrance:
 		api.ServeHTTP(w, r) // its guard must see the real peer
 	case meshEntrance:
-		if allowed, _ := h.clients.MatchWithError(r); !allowed {
+		if !h.isInside(r) {
 			return caddyhttp.Error(http.StatusForbidden, errors.New("the client is outside the ranges of fnmesh_mesh"))
 		}
 		router.Mesh().ServeHTTP(w, h.fromClient(r, placeholders))
@@ -103,6 +106,20 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request, _ caddyhttp.
 		port.Of(router).Serve(w, h.fromClient(r, placeholders), function)
 	}
 	return nil
+}
+
+// isInside reports whether a call comes from the mesh's ranges. Caddy takes the first address in
+// X-Forwarded-For for the client's, which the client itself may have written, so all must be.
+func (h *handler) isInside(r *http.Request) bool {
+	if proxied, _ := caddyhttp.GetVar(r.Context(), caddyhttp.TrustedProxyVarKey).(bool); proxied {
+		for hop := range chain.Items(r.Header[header.ForwardedFor]) {
+			if inside, _ := h.hops.MatchWithError(&http.Request{RemoteAddr: hop}); !inside {
+				return false
+			}
+		}
+	}
+	inside, _ := h.clients.MatchWithError(r)
+	return inside
 }
 
 // A caller is what Caddy knows of a request, for the router's hooks.
@@ -122,7 +139,7 @@ func callerOf(r *http.Request) caller {
 // fromClient returns r as if it had come straight from the client that Caddy believes in.
 func (h *handler) fromClient(r *http.Request, placeholders *caddy.Replacer) *http.Request {
 	ctx := r.Context()
-	c := caller{key: placeholders.ReplaceAll(h.Key, "")}
+	c := caller{key: placeholders.ReplaceAll(h.Key, ""), forwarded: http.Header{}}
 	if len(h.Attributes) > 0 {
 		c.attributes = map[string]string{}
 	}
@@ -134,12 +151,15 @@ func (h *handler) fromClient(r *http.Request, placeholders *caddy.Replacer) *htt
 	peer := r.RemoteAddr
 	if proxied, _ := caddyhttp.GetVar(ctx, caddyhttp.TrustedProxyVarKey).(bool); proxied {
 		client, _ := caddyhttp.GetVar(ctx, caddyhttp.ClientIPVarKey).(string)
-		peer, c.forwarded = net.JoinHostPort(client, "0"), http.Header{}
+		peer = net.JoinHostPort(client, "0")
 		for _, name := range []string{header.ForwardedHost, header.ForwardedProto} {
 			if values := r.Header[name]; len(values) > 0 {
 				c.forwarded[name] = values[len(values)-1:]
 			}
 		}
+	}
+	if r.TLS != nil && !r.TLS.HandshakeComplete { // so it may be a replay: RFC 8470
+		c.forwarded["Early-Data"] = []string{"1"}
 	}
 
 	r = r.WithContext(context.WithValue(ctx, callerKey{}, c))

@@ -46,6 +46,7 @@ func TestPrivateFunctionsAreForTheMeshAlone(t *testing.T) {
 	}
 	assert.Equal(t, "ledger", s.body(s.mesh+"/function/ledger"))
 	assert.Equal(t, http.StatusForbidden, s.status(s.mesh+"/function/ledger", "X-Forwarded-For", "192.0.2.7"))
+	assert.Equal(t, http.StatusForbidden, s.status(s.mesh+"/function/ledger", "X-Forwarded-For", "10.0.0.1, 192.0.2.7"), "the client wrote the first")
 	assert.Equal(t, "orders", s.body(s.mesh+"/function/orders", "X-Forwarded-For", "192.0.2.7"))
 	assert.Equal(t, http.StatusForbidden, s.status(s.mesh+"/function/orders"))
 }

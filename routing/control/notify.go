@@ -3,6 +3,7 @@ package control
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -44,8 +45,8 @@ func eventOf(e Entry) Event {
 
 const (
 	notifyTimeout = 15 * time.Second
-	// longestPause is that between two tries of a receiver that fails.
-	longestPause = time.Minute
+	// longestPause is that between two tries of a receiver that fails, unless it asks for longer.
+	longestPause, longestAsked = time.Minute, 10 * time.Minute
 )
 
 // A notifier sends the history's news. Each receiver has a goroutine while it has any.
@@ -60,13 +61,14 @@ type notifier struct {
 
 type receiver struct {
 	key, name string
+	gap       time.Duration // between two events
 	send      func(context.Context, Event) error
 }
 
 func (n *notifier) receivers(in state.Inputs) (all []receiver) {
 	for i, r := range in.Base.Notify {
 		name := strings.TrimSuffix(fmt.Sprintf("receiver %d (%s)", i+1, r.Origin), " ()")
-		all = append(all, receiver{state.ReceiverKey(r.URL), name, func(ctx context.Context, e Event) error {
+		all = append(all, receiver{state.ReceiverKey(r.URL), name, webhook.Receiver(r).Gap(), func(ctx context.Context, e Event) error {
 			data, err := json.Marshal(e)
 			if err != nil {
 				return err
@@ -77,7 +79,7 @@ func (n *notifier) receivers(in state.Inputs) (all []receiver) {
 		}})
 	}
 	if n.embedder != nil {
-		all = append(all, receiver{state.Embedder, "Options.Notify", n.embedder})
+		all = append(all, receiver{state.Embedder, "Options.Notify", 0, n.embedder})
 	}
 	return all
 }
@@ -142,15 +144,20 @@ func (c *Controller) deliver(key string) {
 				sent = event.ID
 			}
 		}
+		wait := all[i].gap
 		if err == nil && c.commitOwn(state.Told(key, news[0].ID)) == nil {
 			pause = 0
-			continue
+		} else {
+			pause = min(max(2*pause, retryAfter), longestPause)
+			wait = pause
 		}
-		pause = min(max(2*pause, retryAfter), longestPause)
+		if refusal := new(webhook.Refusal); errors.As(err, &refusal) {
+			wait = max(wait, min(refusal.Wait, longestAsked))
+		}
 		select {
 		case <-c.life.Done():
 			return
-		case <-time.After(pause):
+		case <-time.After(wait):
 		}
 	}
 }

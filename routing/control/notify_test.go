@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -145,4 +146,24 @@ func TestAURLThatIsMendedByARestartCatchesUpInAFleet(t *testing.T) {
 	cfg.Notify[0].URL = url
 	start(t, cfg, options)
 	assert.Contains(t, string((<-posts).body), "fnmesh.rollout.started")
+}
+
+func TestSlackGetsOnePostASecondAndThePauseThatItAsksFor(t *testing.T) {
+	t.Parallel()
+	times, refused := make(chan time.Time, 3), new(atomic.Bool)
+	slack := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if times <- time.Now(); !refused.Swap(true) {
+			w.Header().Set("Retry-After", "2")
+			w.WriteHeader(http.StatusTooManyRequests)
+		}
+	}))
+	defer slack.Close()
+	cfg := imdb("v1", "v2?")
+	cfg.Notify = []routing.Receiver{{URL: slack.URL, Format: "slack"}}
+	g := start(t, cfg, control.Options{})
+	g.ok(g.StartRollout(t.Context(), "imdb", control.Plan{}, ""))
+	g.ok(g.AbortRollout(t.Context(), "imdb", ""))
+	first, again, next := <-times, <-times, <-times
+	assert.GreaterOrEqual(t, again.Sub(first), 2*time.Second)
+	assert.GreaterOrEqual(t, next.Sub(again), time.Second)
 }

@@ -188,7 +188,7 @@ func (t *Tracker) Answered(call Result, answer Answer) (stream bool) {
 	}
 	t.download = download{t: t, body: resp.Body, answer: answer}
 	t.clock.pause()
-	if (a.ID != 0 || a.Stream) && call.Outcome == Succeeded && resp.StatusCode == http.StatusOK {
+	if (a.ID != 0 || a.Stream) && call.Outcome == Succeeded && (resp.StatusCode == http.StatusOK || resp.StatusCode == inside.StatusPartial) {
 		a.Media = mediaOf(resp.Header)
 		t.download.inside = inside.For(resp.Header, a.ID != 0 && a.Media == mediaJSON, strings.HasPrefix(a.Subject.Route, http.MethodPost))
 	}

@@ -17,6 +17,12 @@ func IsMiss(resp *http.Response) bool {
 	return resp.StatusCode == http.StatusNotFound || resp.StatusCode == http.StatusOK && header.MediaType(resp.Header) == "text/html"
 }
 
+// IsOfAnotherBuild reports whether Next.js has refused a call for a page's data or for a server
+// action, each of which only the build that made the page knows.
+func IsOfAnotherBuild(path string, resp *http.Response) bool {
+	return resp.Header["X-Nextjs-Action-Not-Found"] != nil || resp.StatusCode == http.StatusNotFound && strings.Contains(path, "/_next/data/")
+}
+
 var (
 	// hex is what webpack, Parcel, Rails and Django write.
 	hex  = regexp.MustCompile(`(?:^|[-._~])([0-9a-f]{8,})(?:$|[-._~])`)

@@ -10,12 +10,18 @@ type envelope struct {
 	batch bool
 
 	inString, escaped bool
-	text              [len("extensions") + 1]byte // the start of the last string
+	text              [len(unknownQueryCode) + 1]byte // the start of the last string
 	length            int
 
-	awaited                  member
-	errors, rpcError, hasRPC bool
+	awaited          member
+	errors           int  // the lists of them that count
+	counted          bool // the last list does
+	rpcError, hasRPC bool
 }
+
+// With these a GraphQL server asks for the text of a query that it does not know by its hash, as a
+// new replica does of each.
+const unknownQueryMessage, unknownQueryCode = "PersistedQueryNotFound", "PERSISTED_QUERY_NOT_FOUND"
 
 // A member is what the next byte that is not white space belongs to.
 type member uint8
@@ -43,6 +49,9 @@ func (e *envelope) add(p []byte) {
 func (e *envelope) addToString(c byte) {
 	if c == '"' && !e.escaped {
 		e.inString = false
+		if text := e.text[:e.length]; e.counted && (string(text) == unknownQueryMessage || string(text) == unknownQueryCode) {
+			e.errors, e.counted = e.errors-1, false
+		}
 		return
 	}
 	e.escaped = c == '\\' && !e.escaped
@@ -59,7 +68,7 @@ func (e *envelope) addToken(c byte) {
 	case awaited == errorList && c == '[':
 		e.awaited = firstError
 	case awaited == firstError && c == '{':
-		e.errors = true
+		e.errors, e.counted = e.errors+1, true
 	case awaited == rpcError && c == '{':
 		e.rpcError = true
 	}
@@ -80,6 +89,7 @@ func (e *envelope) addToken(c byte) {
 }
 
 func (e *envelope) addKey() {
+	e.counted = false
 	switch string(e.text[:e.length]) {
 	case "errors":
 		e.awaited = errorList
@@ -98,7 +108,7 @@ func (e *envelope) failed() string {
 	switch {
 	case e.hasRPC && e.rpcError:
 		return "JSON-RPC"
-	case e.errors:
+	case e.errors > 0:
 		return "GraphQL"
 	}
 	return ""

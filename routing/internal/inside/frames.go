@@ -8,8 +8,8 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/textproto"
-	"slices"
-	"strings"
+
+	"github.com/fnmesh/fnmesh/routing/internal/rpc"
 )
 
 // The flags of a frame.
@@ -67,10 +67,6 @@ func (f *frames) addBytes(p []byte) {
 
 func (f *frames) ending() bool { return f.flags&f.last != 0 }
 
-// connectCodes are in the order of gRPC's numbers, from 1.
-const connectCodes = "canceled unknown invalid_argument deadline_exceeded not_found already_exists permission_denied " +
-	"resource_exhausted failed_precondition aborted out_of_range unimplemented internal unavailable data_loss unauthenticated"
-
 // status returns the stream's, as gRPC numbers them. Clients take a stream that stops
 // before its last frame for a failure.
 func (f *frames) status(whole bool) int {
@@ -99,8 +95,8 @@ func (f *frames) status(whole bool) int {
 	if end.Error == nil {
 		return 0
 	}
-	if i := slices.Index(strings.Fields(connectCodes), end.Error.Code); i >= 0 {
-		return 1 + i
+	if status, known := rpc.Status(end.Error.Code); known {
+		return status
 	}
 	return unknown
 }

@@ -23,6 +23,9 @@ const (
 	maxRead = 1 << 20
 )
 
+// StatusPartial is what GraphQL may give in place of a 200 to an answer with both data and errors.
+const StatusPartial = 294
+
 // The gRPC statuses that stand for a body which makes no sense.
 const unknown, internal = 2, 13
 

@@ -38,6 +38,10 @@ func TestErrorsInJSON(t *testing.T) {
 		`[{"data":{}},{"data":null,"errors":[{}]}]`:                                             "GraphQL",
 		`{"error":{"code":-32603},"id":1,"jsonrpc":"2.0"}`:                                      "JSON-RPC",
 		`[{"jsonrpc":"2.0","result":1,"id":1},{"jsonrpc":"2.0","error":{},"id":2}]`:             "JSON-RPC",
+		`[{"errors":[{"message":"no"}]},{"errors":[{"message":"PersistedQueryNotFound"}]}]`:     "GraphQL",
+		`{"errors":[{"message":"no"}],"data":{"name":"PersistedQueryNotFound"}}`:                "GraphQL",
+
+		`{"errors":[{"message":"PersistedQueryNotFound","extensions":{"code":"PERSISTED_QUERY_NOT_FOUND"}}]}`: "",
 
 		`{"data":{"errors":[{}]}}`:                  "",
 		`{"data":"\"errors\":[{}]"}`:                "",

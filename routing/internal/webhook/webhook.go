@@ -19,6 +19,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/fnmesh/fnmesh/internal/loop"
 )
 
 // MaxReceivers is the most that a configuration may list.
@@ -107,9 +109,25 @@ func (r Receiver) Post(ctx context.Context, transport http.RoundTripper, e Event
 	}
 	resp.Body.Close()
 	if resp.StatusCode/100 != 2 {
-		return fmt.Errorf("it answers %d", resp.StatusCode)
+		return &Refusal{resp.StatusCode, loop.RetryAfter(resp, time.Now())}
 	}
 	return nil
+}
+
+// A Refusal is a receiver's answer, and how long that asks to be left alone.
+type Refusal struct {
+	Status int
+	Wait   time.Duration
+}
+
+func (r *Refusal) Error() string { return fmt.Sprintf("it answers %d", r.Status) }
+
+// Gap returns the least time between two posts. Slack may drop those that come faster.
+func (r Receiver) Gap() time.Duration {
+	if r.Format == Slack {
+		return time.Second
+	}
+	return 0
 }
 
 // withoutAddress keeps only the kind of a failure, since even a host's name can be the secret.

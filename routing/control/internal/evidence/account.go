@@ -79,7 +79,7 @@ func causeOf(a *account.Account) string {
 		return "a body that broke off"
 	case a.Result.Code != "":
 		return "status " + strconv.Itoa(a.Result.Status) + " (" + a.Result.Code + ")"
-	case a.Flaw != "" && a.Result.Status == http.StatusOK:
+	case a.Flaw != "" && a.Result.Status < http.StatusMultipleChoices:
 		return "a " + a.Flaw + " error"
 	case a.GRPCStatus != 0:
 		return "grpc-status " + strconv.Itoa(a.GRPCStatus)
