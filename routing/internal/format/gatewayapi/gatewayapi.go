@@ -3,6 +3,7 @@ package gatewayapi
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/fnmesh/fnmesh/routing/internal/format/draft"
@@ -54,18 +55,11 @@ func (r *Reader) Read(d *draft.Draft, o manifest.Object) {
 	} else {
 		spec.Ignore("the route's only parents are services", "hostnames")
 	}
-	if d.Clean(func() {
-		for _, item := range spec.Need("rules").Items() {
-			var rules []rule
-			if d.Clean(func() { rules = readRule(item, o.Namespace, rt.isGRPC()) }) {
-				rt.rules = append(rt.rules, rules...)
-			}
-		}
-	}) && len(rt.rules) == 0 {
-		spec.Errorf("%s %q has no rules", o.Kind, o.ID())
-	}
+	clean := d.Clean(func() { rt.rules = slices.Concat(tree.Valid(spec.Need("rules").Items(), rt.readRule)...) })
 	if len(rt.rules) > 0 {
 		r.routes = append(r.routes, rt)
+	} else if clean {
+		spec.Errorf("%s %q has no rules", o.Kind, o.ID())
 	}
 }
 

@@ -38,19 +38,19 @@ type backend struct {
 	request, response *routing.HeaderEdits
 }
 
-func readRule(n tree.Node, namespace string, grpc bool) []rule {
+func (rt *route) readRule(n tree.Node) []rule {
 	keys := []string{"name", "matches", "filters", "backendRefs", "sessionPersistence"}
 	with, noBackend := rule.withGRPC, http.StatusServiceUnavailable // which is UNAVAILABLE to a client
-	if !grpc {
+	if !rt.isGRPC() {
 		keys, with, noBackend = append(keys, "timeouts", "retry"), rule.with, http.StatusInternalServerError
 	}
 	f := n.Fields(keys...)
 	f.Ignore(`splits are always sticky; "sticky" in a native file says by what`, "sessionPersistence")
-	r := rule{Rule: routing.Rule{Final: true, Origin: n.Origin()}, grpc: grpc}
-	answers := r.readFilters(f.Get("filters").Items(), namespace)
+	r := rule{Rule: routing.Rule{Final: true, Origin: n.Origin()}, grpc: rt.isGRPC()}
+	answers := r.readFilters(f.Get("filters").Items(), rt.Namespace)
 	refs := f.Get("backendRefs").Items()
 	for _, item := range refs {
-		r.addBackend(item, len(refs) == 1, namespace)
+		r.addBackend(item, len(refs) == 1, rt.Namespace)
 	}
 	if r.Redirect != nil && r.Rewrite != nil {
 		n.Errorf("a rule cannot have both RequestRedirect and URLRewrite")

@@ -199,15 +199,9 @@ func isGeneral(f *draft.Function, r routing.Rule) bool {
 }
 
 // rules reads the routes as rules of f.
-func (vs *virtualService) rules(f *draft.Function) (all []routing.Rule) {
+func (vs *virtualService) rules(f *draft.Function) []routing.Rule {
 	vs.function = f
-	for _, route := range vs.routes {
-		var rules []routing.Rule
-		if vs.draft.Clean(func() { rules = vs.readRoute(route) }) {
-			all = append(all, rules...)
-		}
-	}
-	return all
+	return slices.Concat(tree.Valid(vs.routes, vs.readRoute)...)
 }
 
 // addHosts adds an entry for each host that no other VirtualService shares.

@@ -33,7 +33,7 @@ var (
 // misspelling of one.
 func Resembles(doc tree.Node) bool {
 	return doc.IsMap() && slices.ContainsFunc(doc.Pairs(), func(p tree.Node) bool {
-		return slices.Contains(topKeys, p.Key) || tree.Nearest(p.Key, topKeys) != ""
+		return tree.Nearest(p.Key, topKeys) != ""
 	})
 }
 
@@ -57,14 +57,9 @@ func Read(d *draft.Draft, doc tree.Node) {
 				readFunction(d, function)
 			}
 		case "hosts":
-			for _, item := range n.Items() {
-				var host routing.Host
-				if d.Clean(func() { host = readHost(item) }) {
-					cfg.Hosts = append(cfg.Hosts, host)
-				}
-			}
+			cfg.Hosts = append(cfg.Hosts, tree.Valid(n.Items(), readHost)...)
 		case "notify":
-			readReceivers(d, n)
+			cfg.Notify = append(cfg.Notify, readReceivers(n)...)
 		default:
 			if d.Claim(n.Origin(), "%q", n.Key) {
 				readTopSetting(cfg, n)
@@ -114,15 +109,10 @@ func readTopSetting(cfg *routing.Config, n tree.Node) {
 	case "endpoint":
 		cfg.Endpoint = n.Text()
 	case "trusted_proxies":
-		items := []tree.Node{n}
-		if !n.IsScalar() {
-			items = n.Items()
-		}
-		for _, item := range items {
-			if p := tree.Scalar(item, "an IP address or a range such as 10.0.0.0/8", parsePrefix); p.IsValid() {
-				cfg.TrustedProxies = append(cfg.TrustedProxies, p)
-			}
-		}
+		prefixes := tree.List(n, func(item tree.Node) netip.Prefix {
+			return tree.Scalar(item, "an IP address or a range such as 10.0.0.0/8", parsePrefix)
+		})
+		cfg.TrustedProxies = slices.DeleteFunc(prefixes, func(p netip.Prefix) bool { return !p.IsValid() })
 	case "attributes":
 		cfg.Attributes = n.TextMap()
 	case "show_attributes":
@@ -221,12 +211,7 @@ func readFunction(d *draft.Draft, function tree.Node) {
 				d.AddAlias(f, alias.Key, readWeights(alias), alias.Origin())
 			}
 		case "rules":
-			for _, item := range n.Items() {
-				var rule routing.Rule
-				if d.Clean(func() { rule = readRule(item) }) {
-					f.Rules = append(f.Rules, rule)
-				}
-			}
+			f.Rules = append(f.Rules, tree.Valid(n.Items(), readRule)...)
 		default:
 			if !d.Claim(n.Origin(), "%q of function %q", n.Key, f.Name) {
 				continue

@@ -10,7 +10,6 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/fnmesh/fnmesh/routing"
-	"github.com/fnmesh/fnmesh/routing/internal/format/draft"
 	"github.com/fnmesh/fnmesh/routing/internal/format/tree"
 	"github.com/fnmesh/fnmesh/routing/internal/plan"
 	"github.com/fnmesh/fnmesh/routing/internal/webhook"
@@ -46,7 +45,10 @@ func readPolicy(n tree.Node) *plan.Plan {
 		case *float64:
 			*v = positive(n, tree.Node.Number)
 		case *[]float64:
-			*v = readSteps(n)
+			*v = tree.List(n, tree.Node.Number)
+			if n.IsList() && *v == nil {
+				n.Errorf("steps lists none; leave it out for the default")
+			}
 		case *time.Duration:
 			if field.Key == "warmup" {
 				*v = max(n.Duration(), time.Nanosecond) // since 0 asks for the default
@@ -64,19 +66,6 @@ func readPolicy(n tree.Node) *plan.Plan {
 		}
 	}
 	return p
-}
-
-func readSteps(n tree.Node) (steps []float64) {
-	if n.IsScalar() {
-		return []float64{n.Number()}
-	}
-	for _, step := range n.Items() {
-		steps = append(steps, step.Number())
-	}
-	if n.IsList() && steps == nil {
-		n.Errorf("steps lists none; leave it out for the default")
-	}
-	return steps
 }
 
 func writePolicy(p *plan.Plan) *yaml.Node {
@@ -116,17 +105,12 @@ func writePolicy(p *plan.Plan) *yaml.Node {
 	return flow(pairs...)
 }
 
-func readReceivers(d *draft.Draft, n tree.Node) {
+func readReceivers(n tree.Node) []routing.Receiver {
 	if n.IsScalar() { // and may be the URL, which the usual message would quote
 		n.Errorf("notify must be a list of receivers")
-		return
+		return nil
 	}
-	for _, item := range n.Items() {
-		var r routing.Receiver
-		if d.Clean(func() { r = readReceiver(item) }) {
-			d.Config.Notify = append(d.Config.Notify, r)
-		}
-	}
+	return tree.Valid(n.Items(), readReceiver)
 }
 
 func readReceiver(n tree.Node) routing.Receiver {

@@ -148,13 +148,7 @@ func readRetry(n tree.Node) *retry.Policy {
 				*v = n.Duration()
 			}
 		case *[]int:
-			if n.IsScalar() {
-				*v = []int{readStatus(n)}
-				continue
-			}
-			for _, status := range n.Items() {
-				*v = append(*v, readStatus(status))
-			}
+			*v = tree.List(n, readStatus)
 		}
 	}
 	return p

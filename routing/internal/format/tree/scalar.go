@@ -20,16 +20,29 @@ func (n Node) Text() string {
 	return ""
 }
 
-// Texts reads a list of scalars. A lone scalar is a list of one.
-func (n Node) Texts() []string {
+// Texts reads a [List] of text.
+func (n Node) Texts() []string { return List(n, Node.Text) }
+
+// List reads a list of scalars. A lone scalar is a list of one.
+func List[T any](n Node, read func(Node) T) (values []T) {
 	if n.IsScalar() {
-		return []string{n.Text()}
+		return []T{read(n)}
 	}
-	var texts []string
 	for _, item := range n.Items() {
-		texts = append(texts, item.Text())
+		values = append(values, read(item))
 	}
-	return texts
+	return values
+}
+
+// Valid reads each item, and leaves out those for which read reports an error.
+func Valid[T any](items []Node, read func(Node) T) (values []T) {
+	for _, item := range items {
+		var v T
+		if item.src.report.Clean(func() { v = read(item) }) {
+			values = append(values, v)
+		}
+	}
+	return values
 }
 
 // TextMap reads a mapping of scalars. It is nil if the mapping is empty.
