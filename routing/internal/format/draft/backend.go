@@ -42,10 +42,8 @@ func (d *Draft) AddBackend(f *Function, b Backend) string {
 	if f.isBackend[tag] || b.Apart && tag == f.Name {
 		tag = strings.ReplaceAll(address, ":", "-")
 	}
-	if f.backendTags == nil {
-		f.backendTags, f.isBackend = map[string]string{}, map[string]bool{}
-	}
-	f.backendTags[address], f.isBackend[tag] = tag, true
+	Put(&f.backendTags, address, tag)
+	Put(&f.isBackend, tag, true)
 
 	if f.Revision(tag) == nil {
 		d.AddRevision(f, revision.Revision{Tag: tag, Number: f.NextNumber(), Origin: b.Origin})

@@ -122,11 +122,8 @@ func (d *Draft) AddAlias(f *Function, name string, to revision.Weights, origin s
 	if !d.Claim(origin, "alias %q of function %q", name, f.Name) {
 		return
 	}
-	if f.Aliases == nil {
-		f.Aliases = map[string]revision.Weights{}
-	}
-	f.Aliases[name] = to
-	SetOrigin(&f.Settings, "aliases."+name, origin)
+	Put(&f.Aliases, name, to)
+	Put(&f.Origins, "aliases."+name, origin)
 }
 
 // AddRoutes puts rules after those that the function has. Only one source may
@@ -148,12 +145,12 @@ func (f *Function) RefuseUnmatched() {
 	}
 }
 
-// SetOrigin records where the value under a file key was defined.
-func SetOrigin(s *routing.Settings, key, origin string) {
-	if s.Origins == nil {
-		s.Origins = map[string]string{}
+// Put sets a key of a map that may be nil.
+func Put[M ~map[string]T, T any](m *M, key string, value T) {
+	if *m == nil {
+		*m = M{}
 	}
-	s.Origins[key] = origin
+	(*m)[key] = value
 }
 
 // Timeout reads a timeout, of which zero means none at all.

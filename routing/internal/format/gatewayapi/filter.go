@@ -2,7 +2,7 @@ package gatewayapi
 
 import (
 	"github.com/fnmesh/fnmesh/routing"
-	"github.com/fnmesh/fnmesh/routing/internal/format/manifest"
+	"github.com/fnmesh/fnmesh/routing/internal/format/draft"
 	"github.com/fnmesh/fnmesh/routing/internal/format/tree"
 )
 
@@ -58,7 +58,7 @@ func headerEdits(n tree.Node) *routing.HeaderEdits {
 			if _, twice := headers[name]; twice {
 				item.Errorf("the header %s is listed twice", tree.Quote(name))
 			}
-			manifest.Put(&headers, name, h.Get("value").Text())
+			draft.Put(&headers, name, h.Get("value").Text())
 		}
 		return headers
 	}

@@ -148,7 +148,7 @@ func (r rule) with(match tree.Node) rule {
 	r.matchHeaders(f.Get("headers"))
 	r.rank[4] = conditions(f.Get("queryParams"), strings.Clone, func(name string, v routing.Value, _ tree.Node) {
 		v.First = true
-		manifest.Put(&r.Match.Query, name, v)
+		draft.Put(&r.Match.Query, name, v)
 	})
 	if r.replacePrefix == nil {
 		return r

@@ -31,7 +31,7 @@ func (r *Reader) ReadDestinationRule(d *draft.Draft, o manifest.Object) {
 		readTrafficPolicy(s.Get("trafficPolicy"))
 		name := s.Need("name").Text()
 		if name != "" && d.Claim(item.Origin(), "subset %q of %q", name, manifest.ServiceHost(function, service.Namespace)) {
-			manifest.Put(&r.subsets, function, append(r.subsets[function], &subset{Node: item, service: service, name: name, ref: labelRef(s.Get("labels"))}))
+			draft.Put(&r.subsets, function, append(r.subsets[function], &subset{Node: item, service: service, name: name, ref: labelRef(s.Get("labels"))}))
 		}
 	}
 }

@@ -82,7 +82,7 @@ func readMatch(f tree.Fields) routing.Match {
 		m.Path = routing.Value{}
 	}
 	if host := partMatch(f.Get("authority")); host != (routing.Value{}) {
-		manifest.Put(&m.Headers, "Host", host)
+		draft.Put(&m.Headers, "Host", host)
 	}
 	for _, h := range f.Get("headers").Pairs() {
 		if isHeader(h) {

@@ -74,7 +74,7 @@ func readRouteRule(o manifest.Object) routeRule {
 	for _, item := range routes {
 		route := item.Fields("destination", "labels", "weight")
 		key := ref(route.Get("destination"), route.Get("labels"))
-		manifest.Put((*map[string]float64)(&rule.To), key, rule.To[key]+weight(route.Get("weight"), len(routes)))
+		draft.Put(&rule.To, key, rule.To[key]+weight(route.Get("weight"), len(routes)))
 	}
 	if n := f.Get("mirror"); !n.Missing() {
 		rule.Mirror = &routing.Mirror{To: ref(n, n.Peek("labels"))}

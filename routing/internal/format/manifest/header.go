@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/fnmesh/fnmesh/routing"
+	"github.com/fnmesh/fnmesh/routing/internal/format/draft"
 	"github.com/fnmesh/fnmesh/routing/internal/format/tree"
 )
 
@@ -24,11 +25,11 @@ func MatchHeader(m *routing.Match, name string, v routing.Value, at tree.Node) {
 	if v.Op == routing.Regex && strings.EqualFold(name, "cookie") {
 		if parts := cookieIdiom.FindStringSubmatch(v.Text); parts != nil && m.Cookies[parts[1]] == (routing.Value{}) {
 			at.Warnf("this regex is read as a match on the cookie %s=%s, wherever it stands among the cookies", parts[1], parts[2])
-			Put(&m.Cookies, parts[1], routing.Value{Text: parts[2], Not: v.Not})
+			draft.Put(&m.Cookies, parts[1], routing.Value{Text: parts[2], Not: v.Not})
 			return
 		}
 	}
-	Put(&m.Headers, name, v)
+	draft.Put(&m.Headers, name, v)
 }
 
 // EditsFor gives one destination of a rule its own header edits, which may be nil.
@@ -39,10 +40,10 @@ func EditsFor(rule *routing.Rule, ref string, request, response *routing.HeaderE
 		at.Errorf("a destination that is listed twice cannot have different header edits")
 	}
 	if request != nil {
-		Put(&rule.RequestHeadersFor, ref, request)
+		draft.Put(&rule.RequestHeadersFor, ref, request)
 	}
 	if response != nil {
-		Put(&rule.ResponseHeadersFor, ref, response)
+		draft.Put(&rule.ResponseHeadersFor, ref, response)
 	}
 }
 
@@ -61,12 +62,4 @@ func TakeHost(rule *routing.Rule, edits *routing.HeaderEdits) {
 			}
 		}
 	}
-}
-
-// Put sets a key of a map that may be nil.
-func Put[T any](m *map[string]T, key string, value T) {
-	if *m == nil {
-		*m = map[string]T{}
-	}
-	(*m)[key] = value
 }

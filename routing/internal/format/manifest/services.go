@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fnmesh/fnmesh/routing/internal/format/draft"
 	"github.com/fnmesh/fnmesh/routing/internal/format/tree"
 )
 
@@ -21,7 +22,7 @@ type service struct {
 
 // Read adds a Service.
 func (s *Services) Read(o Object) {
-	Put(&s.byHost, ServiceHost(o.Name, o.Namespace), &service{Object: o})
+	draft.Put(&s.byHost, ServiceHost(o.Name, o.Namespace), &service{Object: o})
 }
 
 // Port returns the HTTP port of the first of the named services that was read:

@@ -166,7 +166,7 @@ func parsePrefix(s string) (netip.Prefix, bool) {
 // readSetting records where n stands, and reads it if it is one of the keys
 // that the top level and functions share.
 func readSetting(s *routing.Settings, n tree.Node) {
-	draft.SetOrigin(s, n.Key, n.Origin())
+	draft.Put(&s.Origins, n.Key, n.Origin())
 	switch n.Key {
 	case "sticky":
 		if s.Sticky = n.Texts(); n.IsList() && len(s.Sticky) == 0 {

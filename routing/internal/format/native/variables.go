@@ -7,6 +7,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/fnmesh/fnmesh/routing"
+	"github.com/fnmesh/fnmesh/routing/internal/format/draft"
 	"github.com/fnmesh/fnmesh/routing/internal/format/tree"
 )
 
@@ -16,10 +17,7 @@ func Variables(cfg *routing.Config, lookup func(string) (string, bool)) tree.Exp
 	return func(n tree.Node, written string) string {
 		value := fill(n, written)
 		if value != "" && tree.Escape(value) != written && strings.Contains(written, "${") {
-			if cfg.Variables == nil {
-				cfg.Variables = map[string]string{}
-			}
-			cfg.Variables[strings.TrimSpace(value)] = written
+			draft.Put(&cfg.Variables, strings.TrimSpace(value), written)
 		}
 		return value
 	}

@@ -34,7 +34,7 @@ func (r *Reader) ReadTrafficSplit(_ *draft.Draft, o manifest.Object) {
 
 // ReadRouteGroup reads an HTTPRouteGroup of any version.
 func (r *Reader) ReadRouteGroup(_ *draft.Draft, o manifest.Object) {
-	manifest.Put(&r.groups, o.ID(), &group{Object: o})
+	draft.Put(&r.groups, o.ID(), &group{Object: o})
 }
 
 // Finish adds each split to the draft, as a function named after its root
