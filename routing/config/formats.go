@@ -61,7 +61,7 @@ func (l Loader) merge(files []file, report *tree.Report) (cfg routing.Config, wh
 				seen.add(doc.Origin(), "a document in an unknown format")
 			default:
 				seen.understood = true
-				native.Read(d, doc.WithVariables(native.Variables(&d.Config, lookup)))
+				native.Read(d, doc, lookup)
 			}
 		})
 		whole = whole && parsed

@@ -32,13 +32,11 @@ const (
 // minute besides. Past 100 files, a change may take a second longer to notice.
 func (l Loader) Watch(ctx context.Context, report func(routing.Config, error), paths ...string) {
 	w := watcher{loader: l, paths: paths, report: report}
-	timer := time.NewTimer(pollInterval)
-	defer timer.Stop()
 	for ctx.Err() == nil {
-		timer.Reset(time.Until(w.poll(time.Now())))
+		next := w.poll(time.Now())
 		select {
 		case <-ctx.Done():
-		case <-timer.C:
+		case <-time.After(time.Until(next)):
 		}
 	}
 }

@@ -59,6 +59,6 @@ func (r *Reader) Finish(d *draft.Draft) {
 		if at, ok := deployments[host.Function]; ok && !d.HasRevisions(host.Function) {
 			host.Function, host.Ref = at.Function, at.Tag
 		}
-		d.Config.Hosts = append(d.Config.Hosts, host)
+		d.AddHost(host)
 	}
 }

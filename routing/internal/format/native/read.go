@@ -37,8 +37,10 @@ func Resembles(doc tree.Node) bool {
 	})
 }
 
-// Read adds a document to the draft.
-func Read(d *draft.Draft, doc tree.Node) {
+// Read adds a document to the draft. lookup finds the variables in ${NAME}.
+func Read(d *draft.Draft, doc tree.Node, lookup func(string) (string, bool)) {
+	cfg := &d.Config
+	doc = doc.WithVariables(variables(cfg, lookup))
 	if v := doc.Peek("version"); v.Int() != version && !v.Missing() {
 		// Its keys may mean anything, so do not list errors in them.
 		v.Errorf("the file has format version %s, and this program reads version %d", tree.Quote(v.Text()), version)
@@ -48,7 +50,6 @@ func Read(d *draft.Draft, doc tree.Node) {
 	pairs := slices.DeleteFunc(doc.Pairs(), func(p tree.Node) bool {
 		return p.Key == "$schema" || strings.HasPrefix(p.Key, "x-")
 	})
-	cfg := &d.Config
 	for _, n := range filled(doc.Select(pairs, topKeys...)).All {
 		switch n.Key {
 		case "version":

@@ -11,11 +11,10 @@ import (
 	"github.com/fnmesh/fnmesh/routing/internal/format/tree"
 )
 
-// Variables fills them in, and notes in cfg the text that each value had.
-func Variables(cfg *routing.Config, lookup func(string) (string, bool)) tree.Expander {
-	fill := tree.Variables(lookup)
+// variables fills them in, and notes in cfg the text that each value had.
+func variables(cfg *routing.Config, lookup func(string) (string, bool)) tree.Expander {
 	return func(n tree.Node, written string) string {
-		value := fill(n, written)
+		value := n.Fill(written, lookup)
 		if value != "" && tree.Escape(value) != written && strings.Contains(written, "${") {
 			draft.Put(&cfg.Variables, strings.TrimSpace(value), written)
 		}

@@ -48,22 +48,18 @@ func Write(cfg routing.Config, secret []string) ([]byte, error) {
 }
 
 func writeSettings(s routing.Settings) []pair {
-	var pinInPath, pins, skew *yaml.Node
-	if s.Skew != nil {
-		skew = boolean(*s.Skew)
-	}
-	if s.PinInPath != nil {
-		pinInPath = boolean(*s.PinInPath)
-	}
-	if s.Pins != nil {
-		if pins = inline(list(s.Pins.Only, anyText)); pins == nil || s.Pins.None {
-			pins = boolean(!s.Pins.None)
-		}
-	}
 	return []pair{
-		{"sticky", inline(list(s.Sticky, anyText))}, {"pin_in_path", pinInPath}, {"pins", pins}, {"skew", skew},
+		{"sticky", inline(list(s.Sticky, anyText))}, {"pin_in_path", unlessNil(s.PinInPath, boolean)},
+		{"pins", unlessNil(s.Pins, writePins)}, {"skew", unlessNil(s.Skew, boolean)},
 		{"retry", writeRetry(s.Retry)}, {"timeout", timeout(s.Timeout)}, {"rollout", writePolicy(s.Rollout)},
 	}
+}
+
+func writePins(p routing.Pins) *yaml.Node {
+	if p.None || len(p.Only) == 0 {
+		return boolean(!p.None)
+	}
+	return inline(list(p.Only, anyText))
 }
 
 func writeFunction(f routing.Function) *yaml.Node {
@@ -124,8 +120,9 @@ func writeRule(r routing.Rule) *yaml.Node {
 		fault = flow(pair{"abort", abort}, pair{"delay", delay})
 	}
 	if m := r.Mirror; m != nil {
-		if mirror = anyText(m.To); m.Percent != nil {
-			mirror = flow(pair{"to", mirror}, pair{"percent", percent(m.Percent)})
+		mirror = anyText(m.To)
+		if m.Percent != nil {
+			mirror = flow(pair{"to", mirror}, pair{"percent", anyNumber(*m.Percent)})
 		}
 	}
 	if w := r.Rewrite; w != nil {
@@ -149,7 +146,7 @@ func writeMatch(m routing.Match) *yaml.Node {
 		pair{"method", unlessDefault(m.Method, writeValue)}, pair{"path", unlessDefault(m.Path, writeValue)},
 		pair{"headers", sorted(m.Headers, writeValue)}, pair{"cookies", sorted(m.Cookies, writeValue)},
 		pair{"query", sorted(m.Query, writeValue)}, pair{"attributes", sorted(m.Attributes, writeValue)},
-		pair{"percent", percent(m.Percent)}))
+		pair{"percent", unlessNil(m.Percent, anyNumber)}))
 }
 
 func writeValue(v routing.Value) *yaml.Node {

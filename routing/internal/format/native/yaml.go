@@ -108,17 +108,17 @@ func unlessDefault[T comparable](v T, write func(T) *yaml.Node) *yaml.Node {
 	return write(v)
 }
 
+func unlessNil[T any](p *T, write func(T) *yaml.Node) *yaml.Node {
+	if p == nil {
+		return nil
+	}
+	return write(*p)
+}
+
 func text(s string) *yaml.Node                       { return unlessDefault(s, anyText) }
 func flag(b bool) *yaml.Node                         { return unlessDefault(b, boolean) }
 func number[T int | int64 | float64](v T) *yaml.Node { return unlessDefault(v, anyNumber) }
 func duration(d time.Duration) *yaml.Node            { return unlessDefault(d, anyDuration) }
-
-func percent(p *float64) *yaml.Node {
-	if p == nil {
-		return nil
-	}
-	return anyNumber(*p)
-}
 
 func timeout(d time.Duration) *yaml.Node {
 	if d == routing.NoTimeout {

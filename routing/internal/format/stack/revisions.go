@@ -19,7 +19,7 @@ type Reader struct {
 func (r *Reader) Read(d *draft.Draft, doc tree.Node) {
 	type id struct{ function, tag string }
 	own := map[id]bool{}
-	for _, e := range Entries(doc, r.Options) {
+	for _, e := range readEntries(doc, r.Options) {
 		if e.Key == e.Name { // or else the file has said which function it belongs to
 			d.Locate(e.Name, e.Namespace, e.Origin)
 		}

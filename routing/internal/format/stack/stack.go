@@ -63,7 +63,7 @@ func Parse(name string, data []byte, opts Options) ([]Entry, error) {
 			doc.Errorf("this is not an OpenFaaS stack file: it has no provider, and no function with an image")
 			continue
 		}
-		entries = append(entries, Entries(doc, opts)...)
+		entries = append(entries, readEntries(doc, opts)...)
 	}
 	if err := report.Err(); err != nil {
 		return nil, err
@@ -105,8 +105,8 @@ func isEntry(n tree.Node) bool {
 	return n.Peek("image").IsScalar() || n.Peek("handler").IsScalar()
 }
 
-// Entries returns the valid entries of a document, and reports the others.
-func Entries(doc tree.Node, opts Options) []Entry {
+// readEntries returns the valid entries of a document, and reports the others.
+func readEntries(doc tree.Node, opts Options) []Entry {
 	doc = doc.WithVariables(variables(opts.LookupEnv))
 	top := lenient(doc, doc.Pairs("functions"), "version", "provider", "functions", "configuration")
 	var gateway string

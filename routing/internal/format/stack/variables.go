@@ -3,6 +3,7 @@ package stack
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/drone/envsubst"
@@ -51,10 +52,5 @@ func eval(text string, value func(name string) string) (filled string, err error
 var withDefault = regexp.MustCompile(`\$\{(\w+)(?::[-=]|=)`)
 
 func hasDefault(text, name string) bool {
-	for _, found := range withDefault.FindAllStringSubmatch(text, -1) {
-		if found[1] == name {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(withDefault.FindAllStringSubmatch(text, -1), func(found []string) bool { return found[1] == name })
 }

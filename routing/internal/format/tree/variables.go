@@ -19,13 +19,13 @@ func (n Node) WithVariables(expand Expander) Node {
 	return n
 }
 
-// Variables fills in ${NAME} and ${NAME:-default}. One that is unset, and has no
+// Fill fills in ${NAME} and ${NAME:-default}. One that is unset, and has no
 // default, is an error. "$${" is a literal "${".
-func Variables(lookup func(string) (string, bool)) Expander {
-	return func(n Node, text string) string { return filler{n, lookup}.fill(text, 0) }
+func (n Node) Fill(text string, lookup func(string) (string, bool)) string {
+	return filler{n, lookup}.fill(text, 0)
 }
 
-// A filler is [Variables] at work on one node.
+// A filler is [Node.Fill] at work on one node.
 type filler struct {
 	Node
 	lookup func(string) (string, bool)
