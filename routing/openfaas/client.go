@@ -2,6 +2,7 @@ package openfaas
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -16,6 +17,7 @@ import (
 const (
 	listTimeout   = 15 * time.Second
 	changeTimeout = 2 * time.Minute // some providers pull the image before they answer
+	showTimeout   = 3 * time.Second // for an accepted change to show
 	maxAnswer     = 64 << 20
 )
 
@@ -60,6 +62,7 @@ func New(gateway string, options Options) (*Client, error) {
 	if options.Interval <= 0 {
 		options.Interval = 2 * time.Second
 	}
+	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	return &Client{gateway: u, options: options, stale: make(chan struct{}, 1), http: &http.Client{
 		Transport: options.Transport,
 		// Following one would turn a deploy into a GET, which succeeds.
@@ -67,10 +70,10 @@ func New(gateway string, options Options) (*Client, error) {
 	}}, nil
 }
 
-// eventually asks done until it agrees, limit passes or ctx ends, and returns
+// eventually asks done until it agrees, showTimeout passes or ctx ends, and returns
 // its last answer.
-func eventually(ctx context.Context, interval, limit time.Duration, done func() bool) bool {
-	for end := time.Now().Add(limit); !done(); {
+func eventually(ctx context.Context, interval time.Duration, done func() bool) bool {
+	for end := time.Now().Add(showTimeout); !done(); {
 		if time.Now().After(end) {
 			return false
 		}

@@ -147,10 +147,10 @@ func (c *Client) deploy(ctx context.Context, function, tag string, s settings) (
 		return r, refuse(refused.status, "%v; OpenFaaS Community Edition runs at most %d functions, and each revision is one: remove or prune some", refused, communityLimit)
 	case err != nil:
 		return r, err
-	case code != http.StatusAccepted && !eventually(ctx, 200*time.Millisecond, 3*time.Second, listed):
+	case code != http.StatusAccepted && !eventually(ctx, 200*time.Millisecond, listed):
 		return r, refuse(http.StatusBadGateway, "the answer was %d, but OpenFaaS does not list this deploy of %s: check any proxy in front of it", code, name)
 	}
-	if s.hasTriggers() && !s.triggered() && c.options.Logger != nil {
+	if s.hasTriggers() && !s.triggered() {
 		c.options.Logger.Info("its topic and schedule are off until a running fnmesh gateway gives it the general calls", "deployment", name)
 	}
 	_, r, err = c.deployment(status{Name: name, settings: s}).Revision()

@@ -96,8 +96,8 @@ func (s *session) checkNamespace(namespace string) error {
 func (s *session) fail(err error) {
 	switch refused := new(refusal); {
 	case !errors.As(err, &refused):
-		if log := s.anonymous.options.Logger; log != nil && s.r.Context().Err() == nil {
-			log.Warn("a request to the OpenFaaS API failed", "error", err)
+		if s.r.Context().Err() == nil {
+			s.anonymous.options.Logger.Warn("a request to the OpenFaaS API failed", "error", err)
 		}
 		http.Error(s.w, "OpenFaaS did not answer; the log of the fnmesh gateway says why", http.StatusBadGateway)
 	case refused.status == http.StatusUnauthorized:
@@ -183,7 +183,7 @@ func (s *session) accept(arrived func() bool) error {
 	case s.client.stale <- struct{}{}:
 	default:
 	}
-	eventually(s.r.Context(), 5*time.Millisecond, 3*time.Second, arrived)
+	eventually(s.r.Context(), 5*time.Millisecond, arrived)
 	s.w.WriteHeader(http.StatusAccepted)
 	return nil
 }

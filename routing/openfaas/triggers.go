@@ -116,7 +116,7 @@ func (m mover) move(ctx context.Context, revisions []revision.Revision, chosen r
 		now := byName(statuses)
 		return !slices.ContainsFunc(revisions, func(r revision.Revision) bool { return r.Tag != chosen.Tag && now[r.Deployment].triggered() })
 	}
-	if !eventually(ctx, 200*time.Millisecond, 3*time.Second, noneTriggered) {
+	if !eventually(ctx, 200*time.Millisecond, noneTriggered) {
 		return fmt.Errorf("OpenFaaS lists another revision as triggered, so %s is not", chosen.Tag)
 	}
 	if err != nil {
@@ -153,12 +153,10 @@ func (m mover) update(ctx context.Context, r revision.Revision, change func(sett
 		now, err := m.describe(ctx, r.Deployment, within(s.Namespace))
 		return err == nil && now.triggered() == s.triggered()
 	}
-	if !eventually(ctx, 200*time.Millisecond, 3*time.Second, shown) {
+	if !eventually(ctx, 200*time.Millisecond, shown) {
 		return fmt.Errorf("OpenFaaS accepted an update of %s, but does not show it", r.Deployment)
 	}
-	if m.options.Logger != nil {
-		m.options.Logger.Info("triggers changed", "deployment", r.Deployment, "triggered", s.triggered())
-	}
+	m.options.Logger.Info("triggers changed", "deployment", r.Deployment, "triggered", s.triggered())
 	return nil
 }
 

@@ -208,13 +208,10 @@ func (g *Gateway) remove(w http.ResponseWriter, r *http.Request) {
 	if !decode(w, r, &req) {
 		return
 	}
-	key := req.FunctionName + "." + cmp.Or(req.Namespace, Namespace)
-	if _, ok := g.functions[key]; !ok {
-		http.Error(w, "not found", http.StatusNotFound)
-		return
+	if f, ok := g.find(w, req.FunctionName, req.Namespace); ok {
+		delete(g.functions, f.Name+"."+f.Namespace)
+		w.WriteHeader(http.StatusAccepted)
 	}
-	delete(g.functions, key)
-	w.WriteHeader(http.StatusAccepted)
 }
 
 func decode(w http.ResponseWriter, r *http.Request, into any) bool {

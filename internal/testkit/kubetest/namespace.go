@@ -52,7 +52,10 @@ func (ns *Namespace) Install() (kubeconfig string) {
 		}
 		time.Sleep(10 * time.Millisecond)
 	}
-	return ns.Kubeconfig("fnmesh")
+	var request struct{ Status struct{ Token string } }
+	path := ns.path("v1", "ServiceAccount", "fnmesh/token")
+	ns.check(json.Unmarshal(ns.do(http.MethodPost, path, "application/json", `{"spec": {}}`), &request))
+	return ns.writeKubeconfig(request.Status.Token)
 }
 
 var (
@@ -110,16 +113,7 @@ func (ns *Namespace) Can(account, verb, group, resource, name string) bool {
 	return review.Status.Allowed
 }
 
-// Kubeconfig returns the path of a kubeconfig for a service account, which must
-// exist. Its context names this namespace.
-func (ns *Namespace) Kubeconfig(account string) string {
-	ns.t.Helper()
-	var request struct{ Status struct{ Token string } }
-	path := ns.path("v1", "ServiceAccount", account+"/token")
-	ns.check(json.Unmarshal(ns.do(http.MethodPost, path, "application/json", `{"spec": {}}`), &request))
-	return ns.writeKubeconfig(request.Status.Token)
-}
-
+// writeKubeconfig returns the path of a new kubeconfig, whose context names this namespace.
 func (ns *Namespace) writeKubeconfig(token string) string {
 	ns.t.Helper()
 	path := filepath.Join(ns.t.TempDir(), "kubeconfig")

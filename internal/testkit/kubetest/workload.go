@@ -3,6 +3,7 @@ package kubetest
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 )
 
 // Deploy applies a Deployment that wants one replica and has none. As on
@@ -10,9 +11,7 @@ import (
 func (ns *Namespace) Deploy(name, image string, labels map[string]string) {
 	ns.t.Helper()
 	podLabels := map[string]string{"kubetest": name}
-	for key, value := range labels {
-		podLabels[key] = value
-	}
+	maps.Copy(podLabels, labels)
 	encoded, err := json.Marshal(podLabels)
 	ns.check(err)
 	ns.Apply(fmt.Sprintf(`apiVersion: apps/v1
