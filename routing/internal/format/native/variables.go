@@ -7,19 +7,16 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/fnmesh/fnmesh/routing"
+	"github.com/fnmesh/fnmesh/routing/internal/format/draft"
 	"github.com/fnmesh/fnmesh/routing/internal/format/tree"
 )
 
-// Variables fills them in, and notes in cfg the text that each value had.
-func Variables(cfg *routing.Config, lookup func(string) (string, bool)) tree.Expander {
-	fill := tree.Variables(lookup)
+// variables fills them in, and notes in cfg the text that each value had.
+func variables(cfg *routing.Config, lookup func(string) (string, bool)) tree.Expander {
 	return func(n tree.Node, written string) string {
-		value := fill(n, written)
+		value := n.Fill(written, lookup)
 		if value != "" && tree.Escape(value) != written && strings.Contains(written, "${") {
-			if cfg.Variables == nil {
-				cfg.Variables = map[string]string{}
-			}
-			cfg.Variables[strings.TrimSpace(value)] = written
+			draft.Put(&cfg.Variables, strings.TrimSpace(value), written)
 		}
 		return value
 	}
