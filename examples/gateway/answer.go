@@ -24,7 +24,7 @@ func printAnswer(w printer, a admin.Answer) {
 		{"response", flow(a.Response)},
 		{"chosen by", chooser(a)},
 		{"split", split(a)},
-		{"chain pinned to", pins(a)},
+		{"chain pinned to", byFunction("", a.ChainPins)},
 		{"image", a.Image},
 		{"endpoints", strings.Join(a.Endpoints, " ")},
 		{"path", a.Path},
@@ -74,12 +74,13 @@ func chooser(a admin.Answer) string {
 	return text
 }
 
-func pins(a admin.Answer) string {
-	var pins []string
-	for _, function := range slices.Sorted(maps.Keys(a.ChainPins)) {
-		pins = append(pins, function+" "+a.ChainPins[function])
+// byFunction lists each function with its reference, after a prefix.
+func byFunction(prefix string, refs map[string]string) string {
+	var items []string
+	for _, function := range slices.Sorted(maps.Keys(refs)) {
+		items = append(items, prefix+function+" "+refs[function])
 	}
-	return strings.Join(pins, ", ")
+	return strings.Join(items, ", ")
 }
 
 func split(a admin.Answer) string {

@@ -17,13 +17,12 @@ import (
 // A changer is the part of a command that makes one change and reports it.
 type changer struct {
 	why    string
-	inv    *invocation
 	remote *remote
 	clear  bool
 }
 
 func declareChange(inv *invocation) *changer {
-	c := &changer{inv: inv, remote: declareRemote(inv)}
+	c := &changer{remote: declareRemote(inv)}
 	inv.StringVar(&c.why, "why", "", "the `reason`, for the history")
 	inv.StringVar(&c.remote.by, "by", "", "the `name` of whoever makes the change, for the history")
 	return c
@@ -41,11 +40,7 @@ func (c *changer) send(change func(*admin.Client) (control.Entry, error)) error 
 	if err != nil {
 		return err
 	}
-	if c.remote.json {
-		return c.inv.stdout.printJSON(entry)
-	}
-	printChange(c.inv.stdout, entry)
-	return nil
+	return show(c.remote, entry, printChange)
 }
 
 func printChange(w printer, e control.Entry) {
@@ -55,24 +50,24 @@ func printChange(w printer, e control.Entry) {
 	}
 }
 
-// destination returns the weights that args give, or nil with -clear.
-func (c *changer) destination(args []string) (revision.Weights, error) {
+// parseDestination parses a command line of so many names and then weights, which are
+// nil with -clear.
+func (c *changer) parseDestination(inv *invocation, names int) (args []string, to revision.Weights, err error) {
+	args, err = inv.parse(names, many)
 	switch {
-	case c.clear != (len(args) == 0):
-		return nil, usagef("give either a destination or -clear")
-	case c.clear:
-		return nil, nil
+	case err != nil:
+		return nil, nil, err
+	case c.clear != (len(args) == names):
+		return nil, nil, usagef("give either a destination or -clear")
+	case !c.clear:
+		to, err = parseWeights(args[names:])
 	}
-	return parseWeights(args)
+	return args, to, err
 }
 
 func weight(ctx context.Context, inv *invocation) error {
 	c := declareOverride(inv)
-	args, err := inv.parse(1, many)
-	if err != nil {
-		return err
-	}
-	to, err := c.destination(args[1:])
+	args, to, err := c.parseDestination(inv, 1)
 	if err != nil {
 		return err
 	}
@@ -81,11 +76,7 @@ func weight(ctx context.Context, inv *invocation) error {
 
 func alias(ctx context.Context, inv *invocation) error {
 	c := declareOverride(inv)
-	args, err := inv.parse(2, many)
-	if err != nil {
-		return err
-	}
-	to, err := c.destination(args[2:])
+	args, to, err := c.parseDestination(inv, 2)
 	if err != nil {
 		return err
 	}

@@ -54,11 +54,7 @@ func explainCall(ctx context.Context, inv *invocation) error {
 		return err
 	}
 
-	if remote.json {
-		err = inv.stdout.printJSON(answer)
-	} else {
-		printAnswer(inv.stdout, answer)
-	}
+	err = show(remote, answer, printAnswer)
 	if refusal := answer.Error; refusal != nil {
 		err = fmt.Errorf("the router would answer %d (%s): %s", refusal.Status, refusal.Code, refusal.Message)
 		if refusal.Status == http.StatusNotFound && answer.Function == "" && !q.Mesh && q.From == "" {

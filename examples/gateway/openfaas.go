@@ -119,19 +119,15 @@ func pruneRevisions(ctx context.Context, inv *invocation) error {
 	if err != nil {
 		return err
 	}
-	if remote.json {
-		err = inv.stdout.printJSON(result)
-	} else {
-		printPrune(inv, result, req.DryRun)
-	}
+	err = show(remote, result, func(w printer, result admin.PruneResult) { printPrune(w, result, req.DryRun) })
 	if result.Error != "" {
 		return errors.New("the prune stopped partway: " + result.Error)
 	}
 	return err
 }
 
-func printPrune(inv *invocation, result admin.PruneResult, dryRun bool) {
-	w, flush := inv.stdout.columns()
+func printPrune(out printer, result admin.PruneResult, dryRun bool) {
+	w, flush := out.columns()
 	drops := 0
 	w.printf("FUNCTION\tREVISION\tFATE\tWHY\n")
 	for _, v := range result.Revisions {

@@ -25,19 +25,15 @@ func adminToken() string { return strings.TrimSpace(os.Getenv(tokenVariable)) }
 type remote struct {
 	address, by string
 	json        bool
+	stdout      printer
 }
 
 // declareRemote adds the flags of every command that uses the admin API.
 func declareRemote(inv *invocation) *remote {
-	r := new(remote)
+	r := &remote{stdout: inv.stdout}
 	inv.StringVar(&r.address, "admin", "", "the `address` or URL of the gateway's admin API (default: $"+adminVariable+", else 127.0.0.1:8082)")
 	inv.BoolVar(&r.json, "json", false, "print the answer as JSON")
 	return r
-}
-
-func (r *remote) client() (*admin.Client, error) {
-	address, err := adminURL(cmp.Or(r.address, os.Getenv(adminVariable), "127.0.0.1:8082"))
-	return &admin.Client{URL: address, Token: adminToken(), By: r.by}, err
 }
 
 // adminURL takes an address as a URL, or as "serve -admin" does.
@@ -57,13 +53,23 @@ func adminURL(address string) (string, error) {
 
 // ask uses the remote's admin API.
 func ask[T any](r *remote, do func(*admin.Client) (T, error)) (answer T, err error) {
-	client, err := r.client()
+	address, err := adminURL(cmp.Or(r.address, os.Getenv(adminVariable), "127.0.0.1:8082"))
 	if err != nil {
 		return answer, err
 	}
+	answer, err = do(&admin.Client{URL: address, Token: adminToken(), By: r.by})
 	// A connection that is forbidden is ErrPermission too.
-	if answer, err = do(client); errors.Is(err, fs.ErrPermission) && !errors.As(err, new(*net.OpError)) {
+	if errors.Is(err, fs.ErrPermission) && !errors.As(err, new(*net.OpError)) {
 		err = fmt.Errorf("%w: set $%s to the gateway's", err, tokenVariable)
 	}
 	return answer, err
+}
+
+// show prints an answer: as JSON with -json, and otherwise for people.
+func show[T any](r *remote, answer T, forPeople func(printer, T)) error {
+	if r.json {
+		return r.stdout.printJSON(answer)
+	}
+	forPeople(r.stdout, answer)
+	return nil
 }

@@ -91,11 +91,18 @@ func rollout(ctx context.Context, inv *invocation) error {
 	if c.remote.json {
 		p.w = inv.stderr
 	}
+	hasPlan := inv.given(inv.declared(common...)...) != ""
 	if verb == "wait" {
-		if len(args) != 3 || inv.given(inv.declared(common...)...) != "" {
+		if len(args) != 3 || hasPlan {
 			return usagef("wait takes a function and a tag, and no plan")
 		}
-		return awaitDeploy(ctx, c.remote, p, inv.stdout, function, args[2])
+		entry, err := ask(c.remote, func(api *admin.Client) (control.Entry, error) {
+			return api.AwaitDeploy(ctx, function, args[2], p.print)
+		})
+		if err != nil {
+			return err
+		}
+		return show(c.remote, entry, printDeploy)
 	}
 	if verb == "start" {
 		if len(args) > 2 {
@@ -136,28 +143,21 @@ func rollout(ctx context.Context, inv *invocation) error {
 	switch {
 	case change == nil:
 		return usagef("%q is not start, wait, pause, resume or abort", verb)
-	case len(args) > 2 || inv.given(inv.declared(common...)...) != "":
+	case len(args) > 2 || hasPlan:
 		return usagef("only start takes a canary and a plan")
 	}
 	return c.send(func(api *admin.Client) (control.Entry, error) { return change(api, ctx, function, c.why) })
 }
 
-func awaitDeploy(ctx context.Context, remote *remote, p *progress, stdout printer, function, tag string) error {
-	entry, err := ask(remote, func(api *admin.Client) (control.Entry, error) { return api.AwaitDeploy(ctx, function, tag, p.print) })
-	switch {
-	case err != nil:
-		return err
-	case remote.json:
-		return stdout.printJSON(entry)
-	case entry.ID == 0:
-		stdout.printf("%s: %s\n", function, entry.What)
-	default:
-		printChange(stdout, entry)
+func printDeploy(w printer, e control.Entry) {
+	if e.ID == 0 {
+		w.printf("%s: %s\n", e.Function, e.What)
+	} else {
+		printChange(w, e)
 	}
-	if entry.Why != "" {
-		stdout.printf("verdict: %s\n", entry.Why)
+	if e.Why != "" {
+		w.printf("verdict: %s\n", e.Why)
 	}
-	return nil
 }
 
 // arrival is how long a canary that was just deployed may take to reach the gateway.

@@ -32,17 +32,16 @@ func status(ctx context.Context, inv *invocation) error {
 			return fmt.Errorf("there is no function %q", args[0])
 		}
 	}
-	if remote.json {
-		return inv.stdout.printJSON(s)
-	}
+	return show(remote, s, printStatus)
+}
 
-	printInputs(inv.stdout, s)
-	printTroubles(inv.stdout, s.Troubles)
+func printStatus(w printer, s admin.Status) {
+	printInputs(w, s)
+	printTroubles(w, s.Troubles)
 	for _, fn := range s.Functions {
-		printRevisions(inv.stdout, fn, s)
-		printChanges(inv.stdout, fn, s)
+		printRevisions(w, fn, s)
+		printChanges(w, fn, s)
 	}
-	return nil
 }
 
 func only[V any](m map[string]V, function string) map[string]V {
@@ -156,7 +155,7 @@ func printChanges(w printer, fn control.FunctionStatus, s admin.Status) {
 			w.printf("  %s waits for its rollout: %s\n", r.Tag, r.Waits)
 		}
 		if len(r.Uses) > 0 {
-			w.printf("  %s %s\n", r.Tag, describeUses(r))
+			w.printf("  %s %s\n", r.Tag, byFunction("uses ", r.Uses))
 		}
 	}
 	switch r := fn.Rollout; {
@@ -185,15 +184,6 @@ func printChanges(w printer, fn control.FunctionStatus, s admin.Status) {
 	if fn.Rollout != nil {
 		printGates(w, *fn.Rollout)
 	}
-}
-
-// describeUses says what a revision depends on.
-func describeUses(r control.RevisionStatus) string {
-	var words []string
-	for _, name := range slices.Sorted(maps.Keys(r.Uses)) {
-		words = append(words, "uses "+name+" "+r.Uses[name])
-	}
-	return strings.Join(words, ", ")
 }
 
 func describeStep(r control.RolloutStatus) string {
@@ -251,16 +241,16 @@ func history(ctx context.Context, inv *invocation) error {
 	if len(args) == 1 {
 		entries = slices.DeleteFunc(entries, func(e control.Entry) bool { return e.Function != args[0] })
 	}
-	if remote.json {
-		return inv.stdout.printJSON(entries)
-	}
-	w, flush := inv.stdout.columns()
+	return show(remote, entries, printHistory)
+}
+
+func printHistory(out printer, entries []control.Entry) {
+	w, flush := out.columns()
 	w.printf("ID\tTIME\tFUNCTION\tWHAT\tWHY\tBY\n")
 	for _, e := range entries {
 		w.printf("%d\t%s\t%s\t%s\t%s\t%s\n", e.ID, e.Time.UTC().Format(time.RFC3339), e.Function, e.What, cmp.Or(e.Why, "-"), author(e))
 	}
 	flush()
-	return nil
 }
 
 func author(e control.Entry) string {
