@@ -78,7 +78,7 @@ func (c *Client) poll(ctx context.Context, started control.Entry) (now control.R
 			// IDs count from 1 again when a server loses its state.
 			return now, nil, fmt.Errorf("%s of %s was %w: the gateway has lost its rollout", started.Rollout.Canary, started.Function, control.ErrNotPromoted)
 		case e.ID < started.ID, e.Function != started.Function, r == nil:
-		case r.ID != started.ID, r.Phase != control.Running && r.Phase != control.Paused:
+		case r.ID != started.ID, !underWay(r.Phase):
 			return now, &e, verdict(started, e)
 		}
 	}

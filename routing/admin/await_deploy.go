@@ -61,7 +61,7 @@ func (w *deployWait) poll(ctx context.Context) (now control.RolloutStatus, end *
 	case r.Waits != "":
 		w.followed = true
 		return now, nil, notYet(r.Waits)
-	case fn.Rollout != nil && underWay(fn.Rollout) && w.isCanary(&fn.Rollout.Rollout):
+	case fn.Rollout != nil && underWay(fn.Rollout.Phase) && w.isCanary(&fn.Rollout.Rollout):
 		w.followed = true
 		return *fn.Rollout, nil, nil
 	case r.Tag == "" && !w.followed && waited < deployArrives:
@@ -74,7 +74,7 @@ func (w *deployWait) poll(ctx context.Context) (now control.RolloutStatus, end *
 		return now, nil, err
 	}
 	last, why := w.fate(r, history)
-	if rollout := last.Rollout; why != "" && w.isCanary(rollout) && (rollout.Phase == control.Running || rollout.Phase == control.Paused) && r.Tag == "" {
+	if why != "" && w.isCanary(last.Rollout) && underWay(last.Rollout.Phase) && r.Tag == "" {
 		return now, nil, fmt.Errorf("this gateway does not have %s, whose rollout is under way", w.tag)
 	}
 	if why != "" {

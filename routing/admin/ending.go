@@ -9,8 +9,8 @@ import (
 	"github.com/fnmesh/fnmesh/routing/control"
 )
 
-func underWay(r *control.RolloutStatus) bool {
-	return r.Phase == control.Running || r.Phase == control.Paused
+func underWay(phase control.Phase) bool {
+	return phase == control.Running || phase == control.Paused
 }
 
 // endings returns [Status.Endings], given the history newest first.
@@ -20,7 +20,7 @@ func endings(functions []control.FunctionStatus, history []control.Entry) map[st
 		byFunction[e.Function] = append(byFunction[e.Function], e)
 	}
 	for _, fn := range functions {
-		if r := fn.Rollout; r != nil && !underWay(r) {
+		if r := fn.Rollout; r != nil && !underWay(r.Phase) {
 			all[fn.Name] = story(r.Rollout, byFunction[fn.Name]) + "; " + serving(fn)
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	"net/netip"
 	"net/url"
 	"strings"
+
+	"github.com/fnmesh/fnmesh/internal/wire/problem"
 )
 
 // guard admits the holders of the token or, if nothing authenticates, programs on
@@ -27,12 +29,12 @@ func (h *Handler) guard(next http.Handler) http.Handler {
 
 		switch {
 		case origins.Check(asPost) != nil:
-			fail(w, http.StatusForbidden, "a page from another origin may not use the admin API")
+			problem.Write(w, http.StatusForbidden, "a page from another origin may not use the admin API")
 		case h.Token == "" && h.Authenticate == nil && !isLocal(r):
-			fail(w, http.StatusForbidden, "without a token or other authentication, the admin API answers only to localhost and loopback addresses")
+			problem.Write(w, http.StatusForbidden, "without a token or other authentication, the admin API answers only to localhost and loopback addresses")
 		case h.Token != "" && (!strings.EqualFold(scheme, "Bearer") || subtle.ConstantTimeCompare(got[:], want[:]) != 1):
 			w.Header().Set("WWW-Authenticate", `Bearer realm="fnmesh"`)
-			fail(w, http.StatusUnauthorized, "the admin token is missing or wrong")
+			problem.Write(w, http.StatusUnauthorized, "the admin token is missing or wrong")
 		default:
 			next.ServeHTTP(w, r)
 		}

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fnmesh/fnmesh/internal/wire/problem"
 	"github.com/fnmesh/fnmesh/routing/control"
 )
 
@@ -21,21 +22,20 @@ const (
 	timeout = 2 * time.Minute
 )
 
-// A problem is the body of an error, as RFC 9457 has it and as the router's is.
-type problem struct {
-	Status int    `json:"status"`
-	Title  string `json:"title"`
-	Detail string `json:"detail"`
+// A statusError is a failure with the status that the API gives it.
+type statusError struct {
+	status int
+	detail string
 }
 
-func (p problem) Error() string { return p.Detail }
+func (e statusError) Error() string { return e.detail }
 
-// Is lets a problem that a client received match the error that caused it.
-func (p problem) Is(target error) bool {
+// Is lets an error that a client received match the one that caused it.
+func (e statusError) Is(target error) bool {
 	if target == fs.ErrPermission {
-		return p.Status == http.StatusUnauthorized
+		return e.status == http.StatusUnauthorized
 	}
-	return target == causes[p.Status]
+	return target == causes[e.status]
 }
 
 // causes are the controller's errors that have a status of their own.
@@ -55,7 +55,7 @@ func statusOf(err error) int {
 }
 
 // badRequest is a mistake that is found before the controller is asked.
-func badRequest(detail string) error { return problem{Status: http.StatusBadRequest, Detail: detail} }
+func badRequest(detail string) error { return statusError{http.StatusBadRequest, detail} }
 
 type request struct{ *http.Request }
 
@@ -66,7 +66,7 @@ func handle[In, Out any](do func(request, In) (Out, error)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var in In
 		if err := decode(http.MaxBytesReader(w, r.Body, maxBody), &in); err != nil {
-			fail(w, http.StatusBadRequest, err.Error())
+			problem.Write(w, http.StatusBadRequest, err.Error())
 			return
 		}
 		ctx, cancel := limit(withAuthor(r), in, timeout)
@@ -78,7 +78,7 @@ func handle[In, Out any](do func(request, In) (Out, error)) http.Handler {
 		}
 		out, err := do(request{r.WithContext(ctx)}, in)
 		if err != nil {
-			fail(w, statusOf(err), err.Error())
+			problem.Write(w, statusOf(err), err.Error())
 			return
 		}
 		reply(w, out)
@@ -117,10 +117,4 @@ func decode(body io.Reader, v any) error {
 func reply(w http.ResponseWriter, v any) {
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(v) // it fails only if the client has left
-}
-
-func fail(w http.ResponseWriter, status int, detail string) {
-	w.Header().Set("Content-Type", "application/problem+json")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(problem{status, http.StatusText(status), detail})
 }

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/fnmesh/fnmesh/internal/wire/problem"
 	"github.com/fnmesh/fnmesh/routing/control"
 )
 
@@ -38,7 +39,7 @@ func (s *peerServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	got, ok := s.key.verify(asRequest, r.Header.Get(peerHeader))
 	if !ok {
 		w.Header().Set("WWW-Authenticate", peerHeader)
-		fail(w, http.StatusUnauthorized, "the request is not signed with this gateway's admin token")
+		problem.Write(w, http.StatusUnauthorized, "the request is not signed with this gateway's admin token")
 		return
 	}
 	var answer []byte
@@ -48,7 +49,7 @@ func (s *peerServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			answer, err = s.controller.Exchange(message)
 		}
 		if err != nil {
-			fail(w, http.StatusBadRequest, err.Error())
+			problem.Write(w, http.StatusBadRequest, err.Error())
 			return
 		}
 	}

@@ -78,13 +78,13 @@ func (c *Client) request(ctx context.Context, method string, in any, target stri
 
 // failure returns the error that a response holds.
 func failure(req *http.Request, resp *http.Response) error {
-	var p problem
+	var p struct{ Detail string }
 	if err := json.NewDecoder(io.LimitReader(resp.Body, maxBody)).Decode(&p); err == nil && p.Detail != "" {
-		return problem{Status: resp.StatusCode, Detail: p.Detail}
+		return statusError{resp.StatusCode, p.Detail}
 	}
 	text := fmt.Sprintf("%s answered %s", req.URL.Redacted(), resp.Status)
 	if resp.StatusCode == http.StatusUnauthorized { // from the embedder's middleware
-		return problem{Status: resp.StatusCode, Detail: text}
+		return statusError{resp.StatusCode, text}
 	}
 	return errors.New(text) // a proxy's 404 says nothing about a function
 }

@@ -215,19 +215,18 @@ func isFailure(kind string, calls Traffic) bool {
 
 // remedy says how to take calls away from a revision, if another could serve them.
 func (s *Status) remedy(fn control.FunctionStatus, tag string) string {
-	if r := fn.Rollout; r != nil && underWay(r) && r.Canary == tag && len(r.Rivals) == 0 {
+	if r := fn.Rollout; r != nil && underWay(r.Phase) && r.Canary == tag && len(r.Rivals) == 0 {
 		return fmt.Sprintf("Its rollout is judging it. To stop now, run `gateway rollout abort %s`.", fn.Name)
 	}
 	if r := fn.Rollout; r != nil && r.Plan.OneWay && r.Phase == control.Promoted && r.Canary == tag {
 		return "Its rollout was one-way, so deploy a fix."
 	}
-	sound := func(r control.RevisionStatus) bool {
-		return r.Tag != tag && !r.Withdrawn && !r.Unready && (!r.Candidate || r.Share > 0) && max(s.Traffic[fn.Name][r.Tag].Unserved, s.Traffic[fn.Name][r.Tag].ErrorRate) < tooManyLost
-	}
 	untried := ""
 	for _, r := range fn.Revisions {
-		switch calls := s.Traffic[fn.Name][r.Tag]; {
-		case !sound(r):
+		calls := s.Traffic[fn.Name][r.Tag]
+		sound := !r.Withdrawn && !r.Unready && (!r.Candidate || r.Share > 0) && max(calls.Unserved, calls.ErrorRate) < tooManyLost
+		switch {
+		case r.Tag == tag, !sound:
 		case calls.Calls > 0 && (r.Share > 0 || time.Since(r.LastServed) < 10*time.Second):
 			return fmt.Sprintf("To keep calls from it, run `gateway withdraw %s %s`.", fn.Name, tag)
 		default:
