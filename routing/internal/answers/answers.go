@@ -48,9 +48,9 @@ const (
 
 // The reasons why answers are not compared.
 var (
-	ErrTooLarge = errors.New("the answer is over 512 KiB")
 	ErrLearning = errors.New("the names of fields were still being learnt")
 
+	errTooLarge  = errors.New("the answer is over 512 KiB")
 	errCoding    = errors.New("the answer's compression is not gzip or deflate, or is broken")
 	errIntricate = errors.New("the answer is over 32 levels deep, has over 10,000 paths, or holds messages that cannot be unzipped")
 )
@@ -66,8 +66,8 @@ type Answer struct {
 	Host, Base string
 }
 
-// Decodes reports whether a body with this Content-Encoding can be compared.
-func Decodes(coding string) bool {
+// decodes reports whether a body with this Content-Encoding can be compared.
+func decodes(coding string) bool {
 	switch strings.ToLower(coding) {
 	case "", "identity", "gzip", "x-gzip", "deflate":
 		return true
@@ -77,7 +77,7 @@ func Decodes(coding string) bool {
 
 func (a Answer) content() ([]byte, error) {
 	content, err := a.decoded()
-	if own := []byte("//" + a.Host + a.Base); a.Host != "" && !strings.HasPrefix(a.media(), "application/grpc") && bytes.Contains(content, own) {
+	if own := []byte("//" + a.Host + a.Base); a.Host != "" && !isGRPC(a.media()) && bytes.Contains(content, own) {
 		content = bytes.ReplaceAll(content, own, []byte("//replica"))
 	}
 	return content, err
@@ -88,10 +88,10 @@ func (a Answer) decoded() ([]byte, error) {
 	var err error
 	switch coding := strings.ToLower(a.Coding); {
 	case len(a.Body) > MaxBytes:
-		return nil, ErrTooLarge
+		return nil, errTooLarge
 	case len(a.Body) == 0, coding == "", coding == "identity":
 		return a.Body, nil
-	case !Decodes(coding):
+	case !decodes(coding):
 		return nil, errCoding
 	case coding != "deflate":
 		if from, err = gzip.NewReader(bytes.NewReader(a.Body)); err != nil {
@@ -106,7 +106,7 @@ func (a Answer) decoded() ([]byte, error) {
 	if err != nil {
 		return nil, errCoding
 	} else if len(content) > MaxBytes {
-		return nil, ErrTooLarge
+		return nil, errTooLarge
 	}
 	return content, nil
 }

@@ -14,12 +14,6 @@ type original struct {
 	root    *place // made when a copy first differs
 }
 
-// read prepares an answer, or says why nothing can be compared with it.
-func read(a Answer) (*original, error) {
-	content, err := a.content()
-	return &original{Answer: a, content: content, headers: a.headers()}, err
-}
-
 // differences are where a copy departs from the original. They hold keys, which may
 // be users' own, so only [Names] can show them.
 type differences struct {

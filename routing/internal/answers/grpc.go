@@ -4,10 +4,13 @@ import (
 	"encoding/binary"
 	"slices"
 	"strconv"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/cespare/xxhash/v2"
 )
+
+func isGRPC(media string) bool { return strings.HasPrefix(media, "application/grpc") }
 
 // readFrames adds the messages of a gRPC answer. With no schema, a field's key is its number.
 func (o *outliner) readFrames(root *place, content []byte) bool {

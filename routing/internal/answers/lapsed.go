@@ -34,10 +34,8 @@ func (g Gist) Lapsed(a Answer) bool {
 	switch {
 	case a.Status/100 != 2:
 		return true
-	case g.status == http.StatusOK && g.media != header.MediaType(a.Header):
+	case g.status == http.StatusOK && g.media != a.media():
 		return true
-	}
-	switch {
 	case int64(len(a.Body)) == g.bytes:
 		return false
 	case len(a.Body) < 1<<10:

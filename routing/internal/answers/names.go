@@ -57,10 +57,11 @@ var pathKey = regexp.MustCompile(`"(\\.|[^"\\])*"|[^.\[\] "*]+`)
 
 // Compare fills in what a user's copies show of the real answer, or says why they cannot.
 func (n *Names) Compare(c *Comparison, user uint64, answer, candidate, baseline Answer) error {
-	o, err := read(answer)
+	content, err := answer.content()
 	if err != nil {
 		return err
 	}
+	o := &original{Answer: answer, content: content, headers: answer.headers()}
 	var found [2]differences
 	for i, a := range [...]Answer{candidate, baseline} {
 		if found[i], err = o.compare(a); err != nil {

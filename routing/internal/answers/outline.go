@@ -94,7 +94,7 @@ func outline(media string, content []byte) (*place, error) {
 	content = bytes.TrimPrefix(content, []byte("\ufeff"))
 	read := true
 	switch {
-	case strings.HasPrefix(media, "application/grpc"):
+	case isGRPC(media):
 		read = o.readFrames(root, content)
 	case json.Valid(content):
 		_, read = o.readJSON(root, content, position{item: -1}, 0)

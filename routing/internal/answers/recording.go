@@ -57,7 +57,7 @@ const unaryTime = time.Second
 // A Recording keeps the real answer as it passes to its caller. A nil Recording does
 // nothing. It is safe for concurrent use.
 type Recording struct {
-	media string
+	grpc bool
 
 	mu      sync.Mutex
 	answer  Answer
@@ -69,22 +69,19 @@ type Recording struct {
 
 // Record begins with the header of an answer that succeeded, or says why it is of no use.
 func Record(resp *http.Response, from *front.Front) (_ *Recording, skipped string) {
+	grpc := isGRPC(header.MediaType(resp.Header))
 	switch {
-	case header.IsStream(resp) && !isGRPC(resp):
+	case header.IsStream(resp) && !grpc:
 		return nil, SkipStream
 	case resp.StatusCode == http.StatusNotModified, resp.StatusCode == http.StatusPartialContent:
 		return nil, "the real answer is a 304 or 206, which depends on the revision's own bytes"
 	case resp.ContentLength > MaxBytes && resp.Body != http.NoBody:
-		return nil, ErrTooLarge.Error()
+		return nil, errTooLarge.Error()
 	}
-	r := &Recording{media: header.MediaType(resp.Header), answer: headOf(resp, from), resp: resp, done: make(chan struct{})}
+	r := &Recording{grpc: grpc, answer: headOf(resp, from), resp: resp, done: make(chan struct{})}
 	r.answer.Body = make([]byte, 0, min(max(resp.ContentLength, 0), MaxBytes))
 	r.Add(nil, resp.Body == http.NoBody || resp.ContentLength == 0)
 	return r, ""
-}
-
-func isGRPC(resp *http.Response) bool {
-	return strings.HasPrefix(header.MediaType(resp.Header), "application/grpc")
 }
 
 func headOf(resp *http.Response, from *front.Front) Answer {
@@ -101,7 +98,7 @@ func (r *Recording) Add(piece []byte, last bool) {
 	switch {
 	case r.over:
 	case len(r.answer.Body)+len(piece) > MaxBytes:
-		r.finish(ErrTooLarge.Error())
+		r.finish(errTooLarge.Error())
 	default:
 		r.answer.Body = append(r.answer.Body, piece...)
 		if last {
@@ -131,7 +128,7 @@ func (r *Recording) finish(skipped string) {
 // its call may last longer.
 func (r *Recording) Take(ctx context.Context) (_ Answer, skipped string) {
 	var unary <-chan time.Time
-	if strings.HasPrefix(r.media, "application/grpc") {
+	if r.grpc {
 		unary = time.After(unaryTime)
 	}
 	skipped = "the real answer took too long to deliver"
@@ -155,7 +152,7 @@ func AskForDecodable(h http.Header) {
 	offered := slices.Collect(chain.Items(h[accept]))
 	known := slices.DeleteFunc(slices.Clone(offered), func(item string) bool {
 		coding, _, _ := strings.Cut(item, ";")
-		return !Decodes(strings.TrimSpace(coding))
+		return !decodes(strings.TrimSpace(coding))
 	})
 	if len(known) < len(offered) {
 		h.Set(accept, cmp.Or(strings.Join(known, ", "), "identity"))

@@ -9,10 +9,8 @@ import (
 	"sync"
 )
 
-const (
-	// maxCallers bounds the callers that are remembered of one function.
-	maxCallers = 64
-)
+// maxCallers bounds the callers that are remembered of one function.
+const maxCallers = 64
 
 // A Deploy names one deploy of a revision, across tables.
 type Deploy struct {

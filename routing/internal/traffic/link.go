@@ -4,7 +4,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/fnmesh/fnmesh/routing"
 )
@@ -51,7 +50,7 @@ func (ls *links) all(yield func(Link, *link) bool) {
 	ls.byLink.Range(func(key, l any) bool { return yield(key.(Link), l.(*link)) })
 }
 
-func (ls *links) advance(ticks []time.Time, dropped []int, table *routing.Table) {
+func (ls *links) advance(ticks int, dropped []int, table *routing.Table) {
 	for key, l := range ls.all {
 		now := l.calls.read()
 		if l.past.add(now, ticks, dropped); now == l.past[0] || !key.in(table) || table.Revisions(key.From) == nil {

@@ -38,8 +38,8 @@ type Meter struct {
 	table  atomic.Pointer[func() *routing.Table] // from Run
 
 	began sync.Once
-	mu    sync.Mutex  // guards ticks, and the past of each series and link
-	ticks []time.Time // when the window began, and each reading since
+	mu    sync.Mutex      // guards ticks, and the past of each series and link
+	ticks past[time.Time] // when the window began, and each reading since
 }
 
 // An ID names a revision. Its fields are empty as far as a call that was
@@ -153,10 +153,7 @@ func (s *series) addCall(outcome int, r *routing.Record, n uint64) {
 }
 
 func (s *series) addTime(took time.Duration, n uint64) {
-	bucket := 0
-	for bucket < len(bounds) && took > bounds[bucket] {
-		bucket++
-	}
+	bucket, _ := slices.BinarySearch(bounds[:], took)
 	s.buckets[bucket].Add(n)
 	s.microseconds.Add(n * uint64(took.Microseconds()))
 }

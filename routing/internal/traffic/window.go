@@ -18,9 +18,9 @@ const (
 // from before the counters were made are zero.
 type past[T any] []T
 
-// add takes a reading, after dropping those at the ticks that have been.
-func (p *past[T]) add(now T, ticks []time.Time, dropped []int) {
-	*p = p.padded(len(ticks) + len(dropped) - 1)
+// add takes a reading, after dropping some of those at so many earlier ticks.
+func (p *past[T]) add(now T, ticks int, dropped []int) {
+	*p = p.padded(ticks)
 	for _, i := range slices.Backward(dropped) {
 		*p = slices.Delete(*p, i, i+1)
 	}
@@ -64,21 +64,19 @@ func (m *Meter) advance(now time.Time, table *routing.Table) {
 	m.forget(table)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if len(m.ticks) == 0 {
+	ticks := len(m.ticks)
+	if ticks == 0 {
 		return
 	}
 	var dropped []int
 	for i, at := range m.ticks {
-		if now.Sub(at) >= window || i > 0 && i == len(m.ticks)-thinned && at.Sub(m.ticks[i-1]) < thinned*readEvery-readEvery/2 {
+		if now.Sub(at) >= window || i > 0 && i == ticks-thinned && at.Sub(m.ticks[i-1]) < thinned*readEvery-readEvery/2 {
 			dropped = append(dropped, i)
 		}
 	}
-	for _, i := range slices.Backward(dropped) {
-		m.ticks = slices.Delete(m.ticks, i, i+1)
-	}
-	m.ticks = append(m.ticks, now)
+	m.ticks.add(now, ticks, dropped)
 	for _, s := range m.all {
-		s.past.add(s.read(), m.ticks, dropped)
+		s.past.add(s.read(), ticks, dropped)
 	}
-	m.links.advance(m.ticks, dropped, table)
+	m.links.advance(ticks, dropped, table)
 }
