@@ -4,9 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"iter"
 	"reflect"
-	"slices"
 
 	"github.com/fnmesh/fnmesh/internal/codec"
 	"github.com/fnmesh/fnmesh/internal/wire/address"
@@ -62,7 +60,7 @@ func (d ErrorDefinition[T]) New(data T) error {
 // As returns the data of err, if that is or wraps this error, whether it was made here or by a
 // function that was called. It returns false if the data lacks a field, as a result may not.
 func (d ErrorDefinition[T]) As(err error) (data T, ok bool) {
-	for err := range tree(err) {
+	for _, err := range tree(err) {
 		var read T
 		if told := definedBy(err); told.Type == problem.TypeOf(d.name) && told.Status == d.status &&
 			json.Unmarshal(told.Data, &read) == nil && d.shape.Check(reflect.ValueOf(&read).Elem(), told.Data, codec.JSON) == nil {
@@ -95,26 +93,24 @@ func definedBy(err error) (told problem.Details) {
 }
 
 // definedIn returns the first that err is or wraps.
-func definedIn(err error) (told problem.Details) {
-	for err := range tree(err) {
-		if told = definedBy(err); told.Defined() {
-			break
+func definedIn(err error) problem.Details {
+	for _, err := range tree(err) {
+		if told := definedBy(err); told.Defined() {
+			return told
 		}
 	}
-	return told
+	return problem.Details{}
 }
 
-// tree yields err and all that it wraps, in the order of [errors.As].
-func tree(err error) iter.Seq[error] {
-	return func(yield func(error) bool) {
-		for left := []error{err}; len(left) > 0 && (left[0] == nil || yield(left[0])); {
-			inner := []error{errors.Unwrap(left[0])}
-			if joined, ok := left[0].(interface{ Unwrap() []error }); ok {
-				inner = joined.Unwrap()
-			} else if inner[0] == nil {
-				inner = nil
-			}
-			left = slices.Concat(inner, left[1:])
+// tree returns err and all that it wraps, in the order of [errors.As].
+func tree(err error) []error {
+	all := []error{err}
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		for _, part := range joined.Unwrap() {
+			all = append(all, tree(part)...)
 		}
+	} else if inner := errors.Unwrap(err); inner != nil {
+		all = append(all, tree(inner)...)
 	}
+	return all
 }

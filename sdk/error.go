@@ -112,23 +112,36 @@ func (inv *invocation) fail(err error) {
 }
 
 // describe returns what the caller may know of err.
-func (inv *invocation) describe(err error) (told problem.Details) {
+func (inv *invocation) describe(err error) problem.Details {
 	var public *Error
-	switch defined := definedIn(err); {
-	case errors.As(err, &public):
-		if own, ok := public.Err.(*detailed); ok { //nolint:errorlint // one that is wrapped has been given other words
-			return own.Details
-		}
-		if defined = definedIn(public); defined.Status == public.Status {
-			told = defined
-		}
-	case errors.As(err, new(*panicError)):
-	case len(fieldsIn(err, "")) > 0:
-		return invalid(fieldsIn(err, ""))
-	case defined.Defined():
-		return defined
+	if errors.As(err, &public) {
+		return public.details()
 	}
-	told.Status, told.Detail = inv.classify(err)
+	if !errors.As(err, new(*panicError)) {
+		if fields := fieldsIn(err, ""); fields != nil {
+			return invalid(fields)
+		}
+		if defined := definedIn(err); defined.Defined() {
+			return defined
+		}
+	}
+	status, detail := inv.classify(err)
+	return problem.Details{Status: status, Detail: detail}
+}
+
+// details returns e as a problem, with the type and data of a defined error that it wraps, if
+// that has its status.
+func (e *Error) details() (told problem.Details) {
+	if own, ok := e.Err.(*detailed); ok { //nolint:errorlint // one that is wrapped has been given other words
+		return own.Details
+	}
+	if defined := definedIn(e); defined.Status == e.Status {
+		told = defined
+	}
+	told.Status, told.Detail = e.Status, e.Error()
+	if e.Status < 400 || e.Status > 599 {
+		told.Status = http.StatusInternalServerError
+	}
 	return told
 }
 
@@ -160,17 +173,11 @@ func addErrorHeaders(h http.Header, err error, told problem.Details) {
 	addHeader(h, own)
 }
 
-// classify returns what the caller may know of err. It does not name a called
+// classify sums up an error whose text stays in the log. It does not name a called
 // function, which may be private.
 func (inv *invocation) classify(err error) (status int, detail string) {
-	var public *Error
 	var call *retry.Error
 	switch {
-	case errors.As(err, &public):
-		if public.Status < 400 || public.Status > 599 {
-			return http.StatusInternalServerError, public.Error()
-		}
-		return public.Status, public.Error()
 	case errors.Is(err, context.Canceled) && errors.Is(inv.Err(), context.Canceled):
 		return statusCallerLeft, "the caller left"
 	case isConflict(err):

@@ -33,13 +33,12 @@ func validate(walk *schema.Walk, in reflect.Value) (failure error) {
 			failure = err
 			return false
 		}
-		found := fieldsIn(err, place)
+		fields = append(fields, fieldsIn(err, place)...)
 		for _, part := range parts(err) {
 			if len(fieldsIn(part, place)) == 0 { // of a Validate, any text is for the caller
-				found = append(found, problem.Field{Field: place, Detail: part.Error()})
+				fields = append(fields, problem.Field{Field: place, Detail: part.Error()})
 			}
 		}
-		fields = append(fields, found...)
 		return len(fields) < maxFieldErrors
 	})
 	if failure != nil || fields == nil {
@@ -50,7 +49,7 @@ func validate(walk *schema.Walk, in reflect.Value) (failure error) {
 
 // fieldsIn returns the field errors that err is or wraps.
 func fieldsIn(err error, place string) (fields []problem.Field) {
-	for err := range tree(err) {
+	for _, err := range tree(err) {
 		found, ok := err.(FieldError)                        //nolint:errorlint // the tree is being walked
 		if pointer, _ := err.(*FieldError); pointer != nil { //nolint:errorlint // likewise
 			found, ok = *pointer, true
