@@ -89,7 +89,7 @@ func Mirror(ctx context.Context) context.Context {
 	if outer == nil {
 		panic("sdktest.Mirror: the context is not from a Mesh")
 	}
-	s := &scope.Scope{Context: ctx, Client: outer.Client, Logger: outer.Logger, Incoming: outer.Incoming, Scores: new(score.Board)}
+	s := &scope.Scope{Context: ctx, Client: outer.Client, Logger: outer.Logger, Incoming: outer.Incoming, Tasks: outer.Tasks, Scores: new(score.Board)}
 	state := chain.Parse(s.Incoming.Baggage)
 	state.Mirror = true
 	sign(&s.Incoming, state)

@@ -38,10 +38,8 @@ func (t *Tasks) Own(ctx context.Context) context.Context {
 // Go runs fn on a goroutine of its own, with the values of ctx but not its end.
 // It uses the Tasks that owns ctx, or else the scope's.
 func (s *Scope) Go(ctx context.Context, fn func(context.Context)) error {
-	t, _ := ctx.Value(tasksKey{}).(*Tasks)
-	if t = cmp.Or(t, s.Tasks); t == nil {
-		t = new(Tasks)
-	}
+	owning, _ := ctx.Value(tasksKey{}).(*Tasks)
+	t := cmp.Or(owning, s.Tasks)
 	if err := t.enter(); err != nil {
 		return err
 	}
