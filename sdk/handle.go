@@ -74,7 +74,7 @@ func handle[In, Out any](fn func(context.Context, Event[In]) (Out, error), defin
 			out, err = fn(&inv.Scope, event)
 		}
 		if err == nil {
-			err = inv.respond(out, r.Method)
+			err = inv.respond(out)
 		}
 		if err != nil {
 			inv.fail(err)

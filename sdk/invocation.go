@@ -1,6 +1,7 @@
 package sdk
 
 import (
+	"cmp"
 	"net/http"
 	"time"
 
@@ -42,9 +43,7 @@ func (inv *invocation) begin(r *http.Request, s *settings) (*http.Request, error
 		if inv.Client == nil {
 			inv.Client = outer.Client
 		}
-		if inv.Logger == nil {
-			inv.Logger = outer.Logger
-		}
+		inv.Logger = cmp.Or(inv.Logger, outer.Logger)
 	}
 	if inv.Client == nil {
 		inv.Client = s.defaultClient

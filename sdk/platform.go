@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"strconv"
+	"sync"
 	"time"
 )
 
@@ -51,10 +52,7 @@ func answerNuclio() (stop func(), err error) {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /live", func(w http.ResponseWriter, _ *http.Request) { io.WriteString(w, "OK\n") })
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
-	stopped := make(chan struct{})
-	go func() {
-		defer close(stopped)
-		_ = server.Serve(listener) // the probe notices
-	}()
-	return func() { server.Close(); <-stopped }, nil
+	var serving sync.WaitGroup
+	serving.Go(func() { _ = server.Serve(listener) }) // the probe notices a failure
+	return func() { server.Close(); serving.Wait() }, nil
 }

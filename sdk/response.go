@@ -53,7 +53,7 @@ func (r Response[T]) untyped() Response[any] {
 
 // respond sends a handler's result. After an error, nothing has been sent
 // unless inv.begun.
-func (inv *invocation) respond(out any, method string) error {
+func (inv *invocation) respond(out any) error {
 	resp := Response[any]{Body: out}
 	if typed, ok := out.(response); ok {
 		resp = typed.untyped()
@@ -76,7 +76,7 @@ func (inv *invocation) respond(out any, method string) error {
 		return fmt.Errorf("the handler's Response has status %d", resp.Status)
 	}
 	if stream != nil {
-		return inv.stream(resp, stream, method)
+		return inv.stream(resp, stream)
 	}
 
 	body, contentType, err := codec.Encode(resp.Body)
@@ -100,12 +100,12 @@ func (inv *invocation) respond(out any, method string) error {
 	return nil
 }
 
-func (inv *invocation) stream(resp Response[any], stream Stream, method string) error {
+func (inv *invocation) stream(resp Response[any], stream Stream) error {
 	if err := inv.setHeader(resp, codec.Bytes); err != nil {
 		return err
 	}
 	inv.writeHeader(resp.Status)
-	w := flusher{w: inv.w, head: method == http.MethodHead}
+	w := flusher{w: inv.w, head: inv.request.Method == http.MethodHead}
 	w.flush()
 	if err := stream(w); !errors.Is(err, http.ErrBodyNotAllowed) {
 		return err
@@ -121,9 +121,7 @@ func (inv *invocation) setHeader(resp Response[any], contentType string) error {
 		}
 	}
 	h := inv.w.Header()
-	if resp.Header != nil {
-		addHeader(h, resp.Header)
-	}
+	addHeader(h, resp.Header)
 	for _, cookie := range resp.Cookies {
 		http.SetCookie(inv.w, cookie)
 	}

@@ -121,16 +121,12 @@ func (s Server) Serve(ctx context.Context, handler http.Handler) error {
 	defer server.Close()
 
 	log.Info("listening", "address", s.Listener.Addr().String())
-	var failure error
-	stopped := make(chan struct{})
-	go func() {
-		defer close(stopped)
-		failure = server.Serve(s.Listener)
-	}()
+	stopped := make(chan error, 1)
+	go func() { stopped <- server.Serve(s.Listener) }()
 	delay := cmp.Or(s.DrainDelay, defaultDrainDelay())
 	select {
-	case <-stopped:
-		return failure
+	case err := <-stopped:
+		return err
 	case <-ctx.Done():
 	case received := <-signals:
 		if received == os.Interrupt {

@@ -84,7 +84,7 @@ func checkPattern(pattern string) (err error) {
 
 func (r *Route) check() error {
 	for _, s := range r.segments {
-		if s.wildcard && r.pathParam(s.text) == nil {
+		if s.wildcard && !slices.ContainsFunc(r.Params, func(p Param) bool { return p.In == Path && p.Name == s.text }) {
 			return fmt.Errorf("%s has {%s}, and no field of the input has the tag path:%[2]q", r.Pattern, s.text)
 		}
 	}
@@ -95,13 +95,6 @@ func (r *Route) check() error {
 	}
 	if r.HasBody && (r.Method == http.MethodGet || r.Method == http.MethodHead) {
 		return fmt.Errorf("%s has no body, so its input must be a struct whose every field has the tag path, query or header", r.Pattern)
-	}
-	return nil
-}
-
-func (r *Route) pathParam(name string) *Param {
-	if i := slices.IndexFunc(r.Params, func(p Param) bool { return p.In == Path && p.Name == name }); i >= 0 {
-		return &r.Params[i]
 	}
 	return nil
 }

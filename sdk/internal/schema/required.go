@@ -60,7 +60,7 @@ func shapeOf(t reflect.Type, known map[reflect.Type]*Shape) *Shape {
 		}
 	case kind == reflect.Slice && t.Elem().Kind() == reflect.Uint8:
 		s.nullable = true
-	case kind == reflect.Pointer, kind == reflect.Slice, kind == reflect.Map, kind == reflect.Array:
+	case hasItems(t):
 		s.nullable, s.pointer, s.item = kind != reflect.Array, kind == reflect.Pointer, shapeOf(t.Elem(), known)
 		if kind == reflect.Array {
 			s.length = t.Len()

@@ -3,6 +3,7 @@
 package scope
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"sync/atomic"
@@ -68,11 +69,7 @@ func (s *Scope) Log() *slog.Logger {
 	if s.Incoming.Mirrored() {
 		attrs = append(attrs, slog.Bool("mirror", true))
 	}
-	log := s.Logger
-	if log == nil {
-		log = slog.Default()
-	}
-	log = log.With(attrs...)
+	log := cmp.Or(s.Logger, slog.Default()).With(attrs...)
 	s.log.Store(log)
 	return log
 }
