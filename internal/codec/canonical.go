@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"io"
 	"mime"
 	"mime/multipart"
 	"reflect"
@@ -20,9 +19,13 @@ import (
 func Canonical(body []byte, contentType string) []byte {
 	var value any
 	var err error
-	switch mediaType, params, _ := mime.ParseMediaType(contentType); {
+	switch mediaType, _, _ := mime.ParseMediaType(contentType); {
 	case mediaType == Multipart:
-		value, err = readParts(body, params["boundary"])
+		fields := map[string][]string{}
+		err = eachPart(body, contentType, func(part *multipart.Part, content string) {
+			fields[part.FormName()] = append(fields[part.FormName()], part.FileName(), part.Header.Get("Content-Type"), content)
+		})
+		value = fields
 	case isForm(body, contentType):
 		value, _, err = parseForm(body, contentType)
 	case (strings.HasSuffix(mediaType, "json") || mediaType == Form) && utf8.Valid(body):
@@ -32,25 +35,6 @@ func Canonical(body []byte, contentType string) []byte {
 		return append([]byte("decoded "), form...)
 	}
 	return append([]byte("bytes "), body...)
-}
-
-// readParts returns each part's file name, type and content, by the name of its field.
-func readParts(body []byte, boundary string) (map[string][]string, error) {
-	fields, parts := map[string][]string{}, multipart.NewReader(bytes.NewReader(body), boundary)
-	for range maxFields + 1 {
-		part, err := parts.NextPart()
-		if err == io.EOF { //nolint:errorlint // a wrapped EOF is a form cut short
-			return fields, nil
-		} else if err != nil {
-			return nil, err
-		}
-		content, err := io.ReadAll(part)
-		if err != nil {
-			return nil, err
-		}
-		fields[part.FormName()] = append(fields[part.FormName()], part.FileName(), part.Header.Get("Content-Type"), string(content))
-	}
-	return nil, errTooManyFields
 }
 
 // CanonicalValue returns bytes that two values share only if they are equal. It reads
@@ -82,8 +66,14 @@ func (c *canon) append(b []byte, v reflect.Value, depth int) []byte {
 		return v.Interface().(time.Time).AppendFormat(b, time.RFC3339Nano)
 	case kind == reflect.String:
 		return strconv.AppendQuote(b, v.String())
-	case kind == reflect.Bool, v.CanInt(), v.CanUint(), v.CanFloat():
-		return appendScalar(b, v)
+	case kind == reflect.Bool: // these do not use fmt, which would call a type's String method
+		return strconv.AppendBool(b, v.Bool())
+	case v.CanInt():
+		return strconv.AppendInt(b, v.Int(), 10)
+	case v.CanUint():
+		return strconv.AppendUint(b, v.Uint(), 10)
+	case v.CanFloat():
+		return strconv.AppendFloat(b, v.Float(), 'g', -1, 64)
 	case kind == reflect.Slice && v.Type().Elem().Kind() == reflect.Uint8:
 		return append(fmt.Appendf(b, "%d:", v.Len()), v.Bytes()...)
 	case kind == reflect.Slice, kind == reflect.Array:
@@ -97,19 +87,6 @@ func (c *canon) append(b []byte, v reflect.Value, depth int) []byte {
 	}
 	c.room = -1
 	return b
-}
-
-// appendScalar does not use fmt, which would call a type's String method.
-func appendScalar(b []byte, v reflect.Value) []byte {
-	switch {
-	case v.CanInt():
-		return strconv.AppendInt(b, v.Int(), 10)
-	case v.CanUint():
-		return strconv.AppendUint(b, v.Uint(), 10)
-	case v.CanFloat():
-		return strconv.AppendFloat(b, v.Float(), 'g', -1, 64)
-	}
-	return strconv.AppendBool(b, v.Bool())
 }
 
 // members leaves out a struct's zero fields, so that a new field changes nothing.

@@ -64,27 +64,38 @@ func parseForm(body []byte, contentType string) (url.Values, map[string][]file, 
 		}
 		return form, nil, nil
 	}
+	form, files := url.Values{}, map[string][]file{}
+	err := eachPart(body, contentType, func(part *multipart.Part, content string) {
+		name := part.FileName()
+		name = name[strings.LastIndexByte(name, '\\')+1:] // as some clients on Windows send it
+		form.Add(part.FormName(), content)
+		files[part.FormName()] = append(files[part.FormName()], file{Name: name, Type: part.Header.Get("Content-Type")})
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	return form, files, nil
+}
+
+// eachPart reads a multipart form.
+func eachPart(body []byte, contentType string, take func(part *multipart.Part, content string)) error {
 	_, params, _ := mime.ParseMediaType(contentType)
 	parts := multipart.NewReader(bytes.NewReader(body), params["boundary"])
-	form, files := url.Values{}, map[string][]file{}
 	for range maxFields + 1 {
 		part, err := parts.NextPart()
 		if err == io.EOF { //nolint:errorlint // a wrapped EOF is a form cut short
-			return form, files, nil
+			return nil
 		}
-		var value strings.Builder
+		var content strings.Builder
 		if err == nil {
-			_, err = io.Copy(&value, part)
+			_, err = io.Copy(&content, part)
 		}
 		if err != nil {
-			return nil, nil, fmt.Errorf("invalid form: %w", err)
+			return fmt.Errorf("invalid form: %w", err)
 		}
-		name := part.FileName()
-		name = name[strings.LastIndexByte(name, '\\')+1:] // as some clients on Windows send it
-		form.Add(part.FormName(), value.String())
-		files[part.FormName()] = append(files[part.FormName()], file{Name: name, Type: part.Header.Get("Content-Type")})
+		take(part, content.String())
 	}
-	return nil, nil, errTooManyFields
+	return errTooManyFields
 }
 
 // decodeForm fills a struct or a map from a form. It restates the form as

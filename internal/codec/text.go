@@ -30,11 +30,7 @@ func toUTF8(body []byte, contentType string) []byte {
 		return bytes.TrimPrefix(body, []byte("\ufeff")) // some clients label UTF-8 as Latin-1
 	}
 	_, params, _ := mime.ParseMediaType(contentType)
-	return decodeText(body, params["charset"])
-}
-
-func decodeText(body []byte, charset string) []byte {
-	declared, ok := charsets[strings.ToLower(charset)]
+	declared, ok := charsets[strings.ToLower(params["charset"])]
 	if !ok {
 		declared = encoding.Nop
 	}
