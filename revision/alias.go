@@ -82,9 +82,6 @@ func (s *Set) resolveAlias(name string) (Match, error) {
 }
 
 func checkAliases(aliases map[string]Weights) []error {
-	if len(aliases) == 0 {
-		return nil
-	}
 	c := aliasChecker{aliases: aliases, sizes: make(map[string]aliasSize, len(aliases))}
 	for _, name := range slices.Sorted(maps.Keys(aliases)) {
 		if err := checkTag(name); err != nil {

@@ -1,6 +1,7 @@
 package revision
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"strings"
@@ -25,10 +26,7 @@ func DeploymentName(function, tag string) string {
 	// No plain name has "--" before its last word, so none equals a hashed one.
 	sum := sha256.Sum256(fmt.Appendf(nil, "%d:%s%s", len(function), function, tag))
 	suffix := fmt.Sprintf("--%x", sum[:5])
-	stem := toLabel(name)
-	if stem == "" {
-		stem = "fn"
-	}
+	stem := cmp.Or(toLabel(name), "fn")
 	return strings.TrimRight(stem[:min(len(stem), maxLabel-len(suffix))], "-") + suffix
 }
 

@@ -26,19 +26,11 @@ const (
 
 // String returns "name", "build", "snapshot", "pre-release" or "release".
 func (k Kind) String() string {
-	switch k {
-	case Name:
-		return "name"
-	case Build:
-		return "build"
-	case Snapshot:
-		return "snapshot"
-	case Prerelease:
-		return "pre-release"
-	case Release:
-		return "release"
+	names := [...]string{Name: "name", Build: "build", Snapshot: "snapshot", Prerelease: "pre-release", Release: "release"}
+	if k < 0 || int(k) >= len(names) {
+		return "Kind(" + strconv.Itoa(int(k)) + ")"
 	}
-	return "Kind(" + strconv.Itoa(int(k)) + ")"
+	return names[k]
 }
 
 // KindOf returns the kind of a tag. It accepts any text.
@@ -173,15 +165,13 @@ func isBuild(tag string) bool {
 			return true
 		}
 	}
-	for {
-		var found bool
-		if _, tag, found = strings.Cut(tag, "-"); !found {
-			return false
-		}
-		if isCommit(tag[:span(tag, isAlphanumeric)]) {
+	_, rest, _ := strings.Cut(tag, "-")
+	for word := range strings.SplitSeq(rest, "-") {
+		if isCommit(word[:span(word, isAlphanumeric)]) {
 			return true
 		}
 	}
+	return false
 }
 
 // checkTag says why s cannot name a revision or an alias. What it accepts is

@@ -64,10 +64,10 @@ func run(out io.Writer) error {
 		}},
 	}
 
-	say(out, "A * marks each URL that a step moved.")
+	fmt.Fprintln(out, "A * marks each URL that a step moved.")
 	previous := map[string]string{}
 	for i, step := range steps {
-		say(out, "\n%d. %s", i+1, step.title)
+		fmt.Fprintf(out, "\n%d. %s\n", i+1, step.title)
 		if err := step.do(); err != nil {
 			return err
 		}
@@ -81,7 +81,7 @@ func run(out io.Writer) error {
 				mark = "*"
 			}
 			previous[url] = answer
-			say(out, " %s %-32s %s", mark, url, answer)
+			fmt.Fprintf(out, " %s %-32s %s\n", mark, url, answer)
 		}
 	}
 	return nil
@@ -89,10 +89,6 @@ func run(out io.Writer) error {
 
 func printVerdicts(out io.Writer, verb string, verdicts []revision.Verdict) {
 	for _, v := range verdicts {
-		say(out, "   %s %-27s %s", verb, v.Revision.Tag, v.Reason)
+		fmt.Fprintf(out, "   %s %-27s %s\n", verb, v.Revision.Tag, v.Reason)
 	}
-}
-
-func say(out io.Writer, format string, args ...any) {
-	io.WriteString(out, fmt.Sprintf(format+"\n", args...))
 }
