@@ -26,8 +26,8 @@ func Parallel[In, Out any](ctx context.Context, limit int, items []In, fn func(c
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(max(limit, 1))
 	var exited atomic.Bool
-	var firstPanic atomic.Value
 	results := make([]Out, len(items))
+	panics := make(chan error, 1)
 	for i, item := range items {
 		// Once ctx has ended, one more task is needed, to report that.
 		last := ctx.Err() != nil
@@ -36,7 +36,10 @@ func Parallel[In, Out any](ctx context.Context, limit int, items []In, fn func(c
 			defer func() {
 				if value := recover(); value != nil {
 					err = recovered(value)
-					firstPanic.CompareAndSwap(nil, err)
+					select {
+					case panics <- err:
+					default:
+					}
 				} else if !returned {
 					exited.Store(true)
 					cancel(errGoexit) // the group hears only of tasks that return
@@ -53,8 +56,8 @@ func Parallel[In, Out any](ctx context.Context, limit int, items []In, fn func(c
 		}
 	}
 	err := group.Wait()
-	if value := firstPanic.Load(); value != nil {
-		panic(value)
+	if len(panics) > 0 {
+		panic(<-panics)
 	}
 	if exited.Load() && (err == nil || errors.Is(err, context.Canceled)) {
 		err = errGoexit
