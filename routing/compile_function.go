@@ -18,6 +18,7 @@ import (
 	"github.com/fnmesh/fnmesh/routing/internal/balance"
 	"github.com/fnmesh/fnmesh/routing/internal/front"
 	"github.com/fnmesh/fnmesh/routing/internal/match"
+	"github.com/fnmesh/fnmesh/routing/internal/plan"
 	"github.com/fnmesh/fnmesh/routing/internal/steer"
 	"github.com/fnmesh/fnmesh/routing/internal/tagof"
 )
@@ -111,9 +112,9 @@ func (s settings) overlay(spec *Settings, at func(key string) site) settings {
 		s.timeout = compileTimeout(at("timeout"), spec.Timeout)
 	}
 	if spec.Rollout != nil {
-		policy := spec.Rollout.Over(at("rollout").compiler.cfg.Rollout)
+		policy := plan.Of(spec.Rollout, at("rollout").compiler.cfg.Rollout)
 		s.rehearse = policy.Rehearse
-		if err := policy.CheckPolicy(); err != nil {
+		if err := plan.CheckPolicy(policy); err != nil {
 			at("rollout").fail("%v", err)
 		}
 	}

@@ -101,7 +101,7 @@ func (r *Router) indirect(function string) string {
 		_, err = e.Route("", function, false)
 	}
 	if err == nil {
-		return "their callers have no direct client, or cannot reach the replicas"
+		return "they come from outside the mesh, or from callers that have no direct client or cannot reach the replicas"
 	}
 	return err.Error()
 }

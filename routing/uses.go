@@ -139,8 +139,11 @@ func (d *decision) keepWithin(in *request) *Error {
 // version returns the tag or range in the call's address, or "" if it has none, or a keyword or an
 // alias.
 func (d *decision) version() string {
+	if d.at.pinned == nil {
+		return ""
+	}
 	_, alias := d.at.function.set.Aliases()[d.at.ref]
-	if d.at.pinned == nil || alias || slices.Contains([]string{"latest", "stable", "dev", "newest"}, d.at.ref) {
+	if alias || slices.Contains([]string{"latest", "stable", "dev", "newest"}, d.at.ref) {
 		return ""
 	}
 	return d.at.ref

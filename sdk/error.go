@@ -163,7 +163,7 @@ func (e *headed) Unwrap() error { return e.error }
 
 func addErrorHeaders(h http.Header, err error, told problem.Details) {
 	var call *retry.Error
-	if told.Defined() && errors.As(err, &call) && call.Header["Retry-After"] != nil {
+	if (told.Defined() || told.Status == http.StatusConflict) && errors.As(err, &call) && call.Header["Retry-After"] != nil {
 		h["Retry-After"] = call.Header["Retry-After"]
 	}
 	own := http.Header{}
@@ -182,7 +182,9 @@ func (inv *invocation) classify(err error) (status int, detail string) {
 		return statusCallerLeft, "the caller left"
 	case isConflict(err):
 		return http.StatusUnprocessableEntity, "a step of this request already ran under its Idempotency-Key, with other content or credentials, and was not run again"
-	case errors.As(err, &call) && call.Timeout():
+	case errors.As(err, &call) && inv.keys != nil && inProgress(call):
+		return http.StatusConflict, "a step of this request is still in progress under its Idempotency-Key"
+	case call != nil && call.Timeout():
 		return http.StatusGatewayTimeout, "a call to another function timed out"
 	case call != nil:
 		return http.StatusBadGateway, "a call to another function failed"
@@ -197,6 +199,11 @@ func (inv *invocation) classify(err error) (status int, detail string) {
 func isConflict(err error) bool {
 	var call *retry.Error
 	return errors.Is(err, idempotency.ErrAlreadyRan) || errors.As(err, &call) && call.Header[chain.Conflict] != nil
+}
+
+// inProgress reports whether a call has met an earlier run of itself.
+func inProgress(call *retry.Error) bool {
+	return call.Status == http.StatusConflict && call.Header["Retry-After"] != nil
 }
 
 // futile reports whether running the handler again, after it answered with this

@@ -19,6 +19,7 @@ import (
 	"github.com/fnmesh/fnmesh/internal/contract"
 	"github.com/fnmesh/fnmesh/retry"
 	"github.com/fnmesh/fnmesh/sdk"
+	"github.com/fnmesh/fnmesh/sdk/sdktest"
 )
 
 type decline struct {
@@ -222,4 +223,19 @@ func TestAnInterceptorSeesEachCall(t *testing.T) {
 		`PUT /shows/{id} <nil>: path parameter "id": expected an integer in its range`,
 		"POST /{$} {panic 0}: panic: boom",
 	}, strings.Split(strings.TrimSpace(seen.String()), "\n"))
+}
+
+func TestAStepInProgressIsAConflictToRetryAndNoFailure(t *testing.T) {
+	mesh := sdktest.New(t)
+	sdktest.Fake(mesh, "pay", func(context.Context, sdk.Event[struct{}]) (string, error) {
+		return "", sdk.ErrorHeader(sdk.Errorf(http.StatusConflict, "in progress"), "Retry-After", "1")
+	})
+	order := sdk.Handle(func(ctx context.Context, _ sdk.Event[struct{}]) (string, error) {
+		return sdk.Call[string](ctx, "pay", nil, retry.Idempotent())
+	})
+	resp, _ := sdktest.Invoke[string](mesh, order, nil, retry.WithIdempotencyKey("order-1"))
+	assert.Equal(t, http.StatusConflict, resp.Status)
+	assert.Equal(t, "1", resp.Header.Get("Retry-After"))
+	resp, _ = sdktest.Invoke[string](mesh, order, nil)
+	assert.Equal(t, http.StatusBadGateway, resp.Status, "with no key it is no repeat")
 }

@@ -132,6 +132,8 @@ func printDirect(w printer, fn control.FunctionStatus, s admin.Status) {
 	}
 	switch {
 	case fn.Indirect == "" || all == 0:
+	case direct == 0:
+		w.printf("  none of its calls are direct: %s\n", fn.Indirect)
 	case direct >= all*0.9995:
 		w.printf("  all its calls are direct\n")
 	default:

@@ -58,3 +58,12 @@ func TestGraceIsNotInherited(t *testing.T) {
 		}
 	}
 }
+
+func TestANameTooLongForARouterIsLeftOut(t *testing.T) {
+	long := deployment("long", "fn:v2", time.Hour, true)
+	long.Labels = map[string]string{"fnmesh.function": strings.Repeat("a", 254)}
+	functions, _ := new(platform.Catalog).Group([]platform.Deployment{long, deployment("fn", "fn:v1", time.Hour, true)}, epoch)
+	if len(functions) != 1 {
+		t.Errorf("got %v", functions)
+	}
+}

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/fnmesh/fnmesh/internal/wire/address"
 	"github.com/fnmesh/fnmesh/revision"
 )
 
@@ -73,8 +74,8 @@ func (d Deployment) Revision() (function string, r revision.Revision, err error)
 	r.Tag, r.Origin = set.All()[0].Tag, d.Origin
 
 	function = cmp.Or(d.Labels[FunctionLabel], d.Function, adopt(d.Standalone, r.Tag))
-	if !functionName.MatchString(function) {
-		return "", r, fmt.Errorf("function name %q: use letters, digits, '-', '_' and '.', and start with a letter or digit", function)
+	if !functionName.MatchString(function) || !address.IsName(function) {
+		return "", r, fmt.Errorf("function name %q: use up to 253 letters, digits, '-', '_' and '.', and start with a letter or digit", function)
 	}
 	return function, r, nil
 }

@@ -93,7 +93,7 @@ func (p *Plan) UnmarshalJSON(data []byte) error {
 	}
 	var keys map[string]json.RawMessage
 	err = json.Unmarshal(data, &keys)
-	for _, field := range p.Policy() {
+	for _, field := range Fields(p) {
 		if string(keys[field.Key]) == "false" {
 			p.Off = append(p.Off, field.Key)
 		}

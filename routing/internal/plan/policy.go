@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
@@ -15,9 +16,9 @@ type Field struct {
 	Value any
 }
 
-// Policy returns those of p, in the order in which they are written. The others name the
+// Fields returns those of p, in the order in which they are written. The others name the
 // revisions of one rollout.
-func (p *Plan) Policy() []Field {
+func Fields(p *Plan) []Field {
 	return []Field{
 		{"auto", &p.Auto}, {"steps", &p.Steps}, {"interval", &p.Interval}, {"patience", (*patience)(&p.Patience)},
 		{"max_hold", &p.MaxHold}, {"confirm", &p.Confirm}, {"watch", (*watchTime)(&p.Watch)}, {"one_way", &p.OneWay},
@@ -29,16 +30,11 @@ func (p *Plan) Policy() []Field {
 }
 
 // Of returns a function's policy, from its own and the configuration's. Either may be nil.
-func Of(own, shared *Plan) Plan {
-	if own == nil {
-		return Plan{}.Over(shared)
-	}
-	return own.Over(shared)
-}
+func Of(own, shared *Plan) Plan { return Over(*cmp.Or(own, new(Plan)), shared) }
 
 // Over returns p with what it leaves open taken from a policy, which may be nil. It leaves
 // out what would contradict p.
-func (p Plan) Over(policy *Plan) Plan {
+func Over(p Plan, policy *Plan) Plan {
 	if policy == nil {
 		return p
 	}
@@ -54,8 +50,8 @@ func (p Plan) Over(policy *Plan) Plan {
 	if len(p.With)+len(p.Rivals) > 0 || p.Within != "" {
 		rest.Lane = ""
 	}
-	theirs := rest.Policy()
-	for i, field := range p.Policy() {
+	theirs := Fields(&rest)
+	for i, field := range Fields(&p) {
 		if v := reflect.ValueOf(field.Value).Elem(); v.IsZero() && !slices.Contains(p.Off, field.Key) {
 			v.Set(reflect.ValueOf(theirs[i].Value).Elem())
 		}
@@ -64,13 +60,13 @@ func (p Plan) Over(policy *Plan) Plan {
 }
 
 // CheckPolicy reports whether every rollout could follow p.
-func (p Plan) CheckPolicy() error {
+func CheckPolicy(p Plan) error {
 	if p.Canary+p.Baseline+p.Within != "" || len(p.Rivals)+len(p.With) > 0 || p.Wait {
 		return errors.New("a policy is for every rollout, so it cannot set canary, rivals, baseline, with, within or wait")
 	}
 	for _, key := range p.Off {
 		isSwitch := func(f Field) bool { return f.Key == key && reflect.TypeOf(f.Value) == reflect.TypeFor[*bool]() }
-		if !slices.ContainsFunc(p.Policy(), isSwitch) {
+		if !slices.ContainsFunc(Fields(&p), isSwitch) {
 			return fmt.Errorf("%.40q is no switch, so it cannot be off", key)
 		}
 	}

@@ -49,19 +49,20 @@ func (s *Sample[T]) Offer(function string, key Key, now time.Time, clone func() 
 	defer s.mu.Unlock()
 	calls := s.functions[function]
 	old := displaced(calls, key)
+	bytes := s.bytes + key.Bytes
+	if old >= 0 {
+		bytes -= calls[old].Bytes
+	}
 	switch {
-	case key.Bytes > maxCall, old >= 0 && now.Sub(calls[old].at) < turnover:
+	case key.Bytes > maxCall, bytes > maxBytes, old >= 0 && now.Sub(calls[old].at) < turnover:
 		return
 	case old >= 0:
-		s.bytes -= calls[old].Bytes
 		calls = slices.Delete(calls, old, old+1)
-	case s.bytes+key.Bytes > maxBytes:
-		return
 	}
 	if s.sweep == nil {
 		s.functions, s.sweep = map[string][]kept[T]{}, time.AfterFunc(maxAge/24, s.expire)
 	}
-	s.functions[function], s.bytes = append(calls, kept[T]{key, now, clone()}), s.bytes+key.Bytes
+	s.functions[function], s.bytes = append(calls, kept[T]{key, now, clone()}), bytes
 }
 
 // displaced returns the index of the call that must make room for another, or -1.

@@ -2,6 +2,7 @@ package recent_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -33,4 +34,9 @@ func TestARareRouteOutlastsAFloodOfNames(t *testing.T) {
 		kept += len(s.Of(fmt.Sprint(i)))
 	}
 	assert.InDelta(t, 32<<20, kept*16<<10, 32<<10, "all functions share one limit")
+
+	for range 4 {
+		offer("shop", "GET /orders/*/price", 16<<10)
+	}
+	assert.LessOrEqual(t, kept*16<<10+strings.Count(fmt.Sprint(s.Of("shop")), "price")*16<<10, 32<<20+16<<10, "which a call that displaces a smaller one keeps too")
 }

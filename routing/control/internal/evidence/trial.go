@@ -92,6 +92,7 @@ func criteriaOf(s state.Step) verdict.Criteria {
 		Raised:    s.Rollout.Raised > 0,
 		InRelease: len(p.With) > 0,
 		OneWay:    p.OneWay,
+		Automatic: p.Auto,
 		Watch:     s.Watch,
 		Before:    s.Before,
 	}

@@ -7,13 +7,14 @@ import (
 
 	"github.com/fnmesh/fnmesh/internal/wire/chain"
 	"github.com/fnmesh/fnmesh/revision"
+	"github.com/fnmesh/fnmesh/routing/internal/plan"
 )
 
 // Start is the change that starts a rollout. See also [Inputs.GatesAhead].
-func Start(function string, plan Plan, why string) Change {
+func Start(function string, asked Plan, why string) Change {
 	return byCaller(function, ActionStart, why, func(d *Draft) error {
 		policy := d.in.policy(function)
-		whole := plan.Over(&policy).WithDefaults()
+		whole := plan.Over(asked, &policy).WithDefaults()
 		whole.Auto = false
 		return d.start(whole)
 	})

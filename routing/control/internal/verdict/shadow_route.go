@@ -152,17 +152,21 @@ func someOf(names []string) string {
 	return strings.Join(names, ", ")
 }
 
-// accept gives the flags that would accept differences at these paths, as a shell takes them.
-func accept(paths []string) string {
-	var flags []string
+// accept says how to accept differences at these paths: by flags, as a shell takes them, or else
+// in the policy that started the rollout.
+func (s *Shadow) accept(paths []string) string {
+	var flags, listed []string
 	for _, path := range paths[:min(len(paths), 5)] {
 		flags = append(flags, "-expect '"+strings.ReplaceAll(path, "'", `'\''`)+"'")
+		listed = append(listed, "'"+strings.ReplaceAll(path, "'", "''")+"'")
 	}
-	if flags == nil || slices.Contains(paths, answers.Status) {
+	switch {
+	case flags == nil || slices.Contains(paths, answers.Status):
 		return ""
-	}
-	if slices.Contains(paths, "*") { // which would accept every field
-		return "; the * hides a key that few users have had, so if that is meant, pass its name to -expect"
+	case slices.Contains(paths, "*"): // which would accept every field
+		return "; the * hides a key that few users have had, so if that is meant, give its name to expect"
+	case s.criteria.Automatic:
+		return "; if that is meant, add expect: [" + strings.Join(listed, ", ") + "] to the policy, and deploy it under a new tag"
 	}
 	return "; if that is meant, pass " + strings.Join(flags, " ")
 }

@@ -62,9 +62,9 @@ func (s *Shadow) Verdict(now time.Time) Report {
 
 	switch {
 	case s.wrongRoute != nil:
-		r.Finding, r.Why = Worse, "the canary answers differently to "+s.wrongRoute.describe()+accept(s.wrongRoute.paths)
+		r.Finding, r.Why = Worse, "the canary answers differently to "+s.wrongRoute.describe()+s.accept(s.wrongRoute.paths)
 	case s.convicted:
-		r.Finding, r.Why = Worse, "the canary answers differently"+r.differences(" at ")+accept(r.in(PathDiffers))
+		r.Finding, r.Why = Worse, "the canary answers differently"+r.differences(" at ")+s.accept(r.in(PathDiffers))
 	case r.Copies == 0 && r.Skipped == 0 && s.refused > 0:
 		r.Why = "nothing could be compared"
 	case r.Copies == 0 && r.Skipped == 0:

@@ -43,6 +43,8 @@ type Criteria struct {
 	Last, Raised bool
 	// OneWay says that no second look will be taken.
 	OneWay bool
+	// Automatic says that a policy started the rollout, and no command.
+	Automatic bool
 	// InRelease says that the function is one of several.
 	InRelease bool
 	// Watch says that the canary has been promoted. Before is what the Verdict that

@@ -17,7 +17,7 @@ import (
 
 func readPolicy(n tree.Node) *plan.Plan {
 	p, keys := new(plan.Plan), []string{}
-	for _, field := range p.Policy() {
+	for _, field := range plan.Fields(p) {
 		keys = append(keys, field.Key)
 	}
 	pairs := slices.DeleteFunc(n.Pairs(), func(n tree.Node) bool {
@@ -28,7 +28,7 @@ func readPolicy(n tree.Node) *plan.Plan {
 		return particular
 	})
 	f := filled(n.Select(pairs, keys...))
-	for _, field := range p.Policy() {
+	for _, field := range plan.Fields(p) {
 		if !f.Has(field.Key) {
 			continue
 		}
@@ -73,7 +73,7 @@ func writePolicy(p *plan.Plan) *yaml.Node {
 		return nil
 	}
 	var pairs []pair
-	for _, field := range p.Policy() {
+	for _, field := range plan.Fields(p) {
 		var n *yaml.Node
 		switch v := field.Value.(type) {
 		case *bool:
