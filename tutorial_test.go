@@ -20,6 +20,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fnmesh/fnmesh/internal/testkit/need"
 	"github.com/fnmesh/fnmesh/internal/testkit/race"
 )
 
@@ -42,15 +43,11 @@ go() {
 // "Save this as `NAME`:" is a file, a text block is output of the commands before
 // it, and any other block is commands.
 func TestTutorial(t *testing.T) {
-	if testing.Short() {
-		t.Skip("builds the gateway, and six revisions of a function")
-	}
+	need.Time(t)
 	if _, err := os.Stat("examples/gateway"); err != nil {
 		t.Skip("needs the gateway's module, which only a checkout has")
 	}
-	if _, err := exec.LookPath("curl"); err != nil && os.Getenv("FNMESH_REQUIRE_ALL") == "" {
-		t.Skip("needs curl")
-	}
+	need.Program(t, "curl", "on Debian: apt-get install curl")
 	page, moved := moveAddresses(t, read(t, "docs/tutorial.md"))
 	work, outputs := t.TempDir(), t.TempDir()
 

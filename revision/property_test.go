@@ -13,6 +13,7 @@ import (
 	"github.com/Masterminds/semver/v3"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fnmesh/fnmesh/internal/testkit/need"
 	"github.com/fnmesh/fnmesh/revision"
 )
 
@@ -141,6 +142,7 @@ func scanRange(set *revision.Set, c *semver.Constraints) string {
 }
 
 func TestRangesAgreeWithAScan(t *testing.T) {
+	need.Time(t)
 	term := func(g generator) string {
 		return g.of("^", "~", "<", "<=", ">", ">=", "=", "!=") +
 			g.of(g.version(), g.number(), g.number()+"."+g.number(), g.number()+".x", g.version()+"-rc1", "*")

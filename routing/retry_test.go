@@ -16,6 +16,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/fnmesh/fnmesh/internal/testkit/need"
 	"github.com/fnmesh/fnmesh/retry"
 	"github.com/fnmesh/fnmesh/routing"
 )
@@ -240,6 +241,7 @@ func TestRetryKeepsItsRevisionAndPrefersAnotherReplica(t *testing.T) {
 }
 
 func TestInjectedAbortsExerciseRetries(t *testing.T) {
+	need.Time(t)
 	const calls = 20_000
 	for _, retries := range []int{0, 3} {
 		synctest.Test(t, func(t *testing.T) {

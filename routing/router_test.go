@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
+	"github.com/fnmesh/fnmesh/internal/testkit/need"
 	"github.com/fnmesh/fnmesh/retry"
 	"github.com/fnmesh/fnmesh/revision"
 	"github.com/fnmesh/fnmesh/routing"
@@ -27,6 +28,7 @@ func wantNoLeak(t *testing.T) {
 }
 
 func TestUpdatesAndAKilledReplicaFailNoCall(t *testing.T) {
+	need.Time(t)
 	eachTransport(t, func(t *testing.T, via routing.Option) {
 		wantNoLeak(t)
 		doomed := httptest.NewUnstartedServer(answering(200))

@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fnmesh/fnmesh/internal/testkit/need"
 	"github.com/fnmesh/fnmesh/retry"
 	"github.com/fnmesh/fnmesh/routing"
 )
@@ -269,9 +270,7 @@ func TestSwitchThatCannotBeHonouredIsA502(t *testing.T) {
 }
 
 func TestAWithdrawalClosesRealConnections(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it waits out the grace")
-	}
+	need.Time(t)
 	t.Parallel()
 	cfg := imdbAt(routing.Rule{}, serve(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.Header["Upgrade"] != nil {

@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/fnmesh/fnmesh/internal/testkit/need"
 )
 
 // A browser is a headless Chromium, which tests share. It speaks the DevTools
@@ -68,13 +70,10 @@ func shareBrowser(t *testing.T) *browser {
 }
 
 func startBrowser(t *testing.T) *browser {
-	path, err := exec.LookPath("chromium")
-	if err != nil || runtime.GOOS == "windows" {
-		if os.Getenv("FNMESH_REQUIRE_ALL") != "" {
-			t.Fatal("this test needs chromium on PATH")
-		}
-		t.Skip("this test needs chromium on PATH (on Debian: apt-get install chromium), and does not run on Windows")
+	if runtime.GOOS == "windows" {
+		t.Skip("this test does not run on Windows")
 	}
+	path := need.Program(t, "chromium", "on Debian: apt-get install chromium")
 	profile, err := os.MkdirTemp("", "chromium")
 	require.NoError(t, err)
 	cmd := exec.Command(path, "--headless", "--remote-debugging-pipe", "--user-data-dir="+profile, "--disable-gpu", "--disable-quic",
@@ -136,6 +135,7 @@ type tab struct {
 }
 
 func openBrowser(t *testing.T) *tab {
+	need.Time(t)
 	p := &tab{browser: shareBrowser(t), t: t}
 	target := p.do("Target.createTarget", `{"url": "about:blank", "newWindow": true}`).TargetID
 	p.session = p.do("Target.attachToTarget", `{"flatten": true, "targetId": %q}`, target).SessionID

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fnmesh/fnmesh/internal/testkit/need"
 	"github.com/fnmesh/fnmesh/routing/control"
 )
 
@@ -135,6 +136,7 @@ func serveAuto(t *testing.T, revisions string) (g *gateway, deploy func(revision
 }
 
 func TestWaitForADeploy(t *testing.T) {
+	need.Time(t)
 	t.Parallel()
 	for name, test := range map[string]struct {
 		revisions, tag string

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fnmesh/fnmesh/internal/testkit/need"
 	"github.com/fnmesh/fnmesh/internal/testkit/race"
 )
 
@@ -45,6 +46,7 @@ func serveEmbedded(t *testing.T) *gateway {
 }
 
 func TestEmbeddedUnderAPrefix(t *testing.T) {
+	need.Time(t)
 	t.Parallel()
 	b := openBrowser(t)
 	code := regexp.MustCompile(`(?m)^\s*[^\s/]`).FindAllString(readFile(t, "embedded/main.go"), -1)

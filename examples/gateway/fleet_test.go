@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fnmesh/fnmesh/internal/testkit/need"
 	"github.com/fnmesh/fnmesh/routing/admin"
 	"github.com/fnmesh/fnmesh/routing/control"
 )
@@ -215,6 +216,7 @@ func (f *fleet) traffic(during func(await func(chains int64))) map[string]int {
 }
 
 func TestNoChainMixes(t *testing.T) {
+	need.Time(t)
 	t.Parallel()
 	for name, test := range map[string]struct {
 		tax, after string
@@ -265,6 +267,7 @@ func TestNoChainMixes(t *testing.T) {
 }
 
 func TestUsersArePooled(t *testing.T) {
+	need.Time(t)
 	t.Parallel()
 	onEachStore(t, func(t *testing.T, f *fleet) {
 		first, others := leader(f.all())
@@ -291,6 +294,7 @@ func TestUsersArePooled(t *testing.T) {
 }
 
 func TestChainConvictsAcrossGateways(t *testing.T) {
+	need.Time(t)
 	t.Parallel()
 	onEachStore(t, func(t *testing.T, f *fleet) {
 		first, others := leader(f.all())

@@ -21,6 +21,8 @@ import (
 	"google.golang.org/grpc/interop"
 	testpb "google.golang.org/grpc/interop/grpc_testing"
 	grpcstatus "google.golang.org/grpc/status"
+
+	"github.com/fnmesh/fnmesh/internal/testkit/need"
 )
 
 // The interop cases fail by a fatal log line, which would end every test.
@@ -191,6 +193,7 @@ func TestAStreamEndsWhileItsClientRests(t *testing.T) {
 }
 
 func TestAGracefulStopFailsNoGRPCCall(t *testing.T) {
+	need.Time(t)
 	t.Parallel()
 	const callers, each = 8, 250
 	var left, stayed atomic.Int64

@@ -23,6 +23,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/fnmesh/fnmesh/internal/testkit/need"
 )
 
 // nginxRecipe returns the manual's block in a language.
@@ -35,13 +37,7 @@ func nginxRecipe(t *testing.T, language string) string {
 // startNginx serves a location on loopback, where acme's password is "secret", and returns its URL.
 func startNginx(t *testing.T, location string) string {
 	program, _ := exec.LookPath("nginx")
-	program, err := exec.LookPath(cmp.Or(program, "/usr/sbin/nginx")) // which only root has on PATH
-	if err != nil {
-		if os.Getenv("FNMESH_REQUIRE_ALL") != "" {
-			t.Fatal("this test needs nginx on PATH")
-		}
-		t.Skip("this test needs nginx on PATH (on Debian: apt-get install nginx)")
-	}
+	program = need.Program(t, cmp.Or(program, "/usr/sbin/nginx"), "on Debian: apt-get install nginx") // which only root has on PATH
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	require.NoError(t, err)
 	defer listener.Close()

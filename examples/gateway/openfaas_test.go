@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/fnmesh/fnmesh/internal/testkit/faastest"
+	"github.com/fnmesh/fnmesh/internal/testkit/need"
 	"github.com/fnmesh/fnmesh/routing/admin"
 )
 
@@ -52,6 +53,7 @@ func TestDeployAndRemove(t *testing.T) {
 }
 
 func TestOneRevisionIsTriggered(t *testing.T) {
+	need.Time(t)
 	t.Parallel()
 	sh, faas := startOpenFaaS(t)
 	sh = sh.with("OPENFAAS_URL=" + faas.URL)
@@ -94,6 +96,7 @@ func TestUnreadyUntilListed(t *testing.T) {
 }
 
 func TestPrune(t *testing.T) {
+	need.Time(t)
 	t.Parallel()
 	sh, faas := startOpenFaaS(t)
 	for _, tag := range strings.Fields("1.0.0 1.1.0 1.2.0 1.3.0 1.4.0 1.5.0 1.6.0 1.7.0 1.8.0 1.9.0 2.0.0") {
@@ -143,6 +146,7 @@ func TestPrune(t *testing.T) {
 }
 
 func TestPruneSparesReleasesAndRivals(t *testing.T) {
+	need.Time(t)
 	t.Parallel()
 	sh, faas := startOpenFaaS(t)
 	sh.write("stack.yml", readFile(t, sh.dir+"/stack.yml")+"  front: {image: 'front:1.0.0'}\n")
@@ -179,6 +183,7 @@ func TestDeployWarnsOfTwoGateways(t *testing.T) {
 }
 
 func TestOpenFaaSAPI(t *testing.T) {
+	need.Time(t)
 	t.Parallel()
 	sh, faas := startOpenFaaS(t)
 	sh.fails(2, "-openfaas-triggers needs -openfaas", "serve stack.yml -openfaas-triggers=false")
@@ -193,6 +198,7 @@ func TestOpenFaaSAPI(t *testing.T) {
 }
 
 func TestPruneSparesWhatOldClientsAndCallersNeed(t *testing.T) {
+	need.Time(t)
 	t.Parallel()
 	sh, faas := startOpenFaaS(t)
 	for _, tag := range strings.Fields("1.0.0 1.1.0 2.0.0 2.1.0 3.0.0") {

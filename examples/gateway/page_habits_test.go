@@ -17,6 +17,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/fnmesh/fnmesh/internal/testkit/need"
 )
 
 // A habit is how a function answers once it has turned from answering well.
@@ -249,6 +251,7 @@ func (h habit) onPage(cards string) string {
 // The functions answer well for as long as one long poll takes, and then all turn to their habits.
 // The page is left to its own timer.
 func TestEveryViewOfAHabitAgrees(t *testing.T) {
+	need.Time(t)
 	t.Parallel()
 	var turned atomic.Bool
 	g, p := serveHabits(t, &turned), openBrowser(t)

@@ -17,6 +17,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/fnmesh/fnmesh/internal/testkit/need"
 )
 
 const desktop, phone = 1280, 390
@@ -24,6 +26,7 @@ const desktop, phone = 1280, 390
 // TestPage plays every scene at both widths. They take turns in one tab for each,
 // since a tab costs more than a scene.
 func TestPage(t *testing.T) {
+	need.Time(t)
 	t.Parallel()
 	scenes := map[string]func(*testing.T, *tab){
 		"a failure at a glance":        failureAtAGlance,

@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/fnmesh/fnmesh/internal/testkit/need"
 	"github.com/fnmesh/fnmesh/routing/admin"
 	"github.com/fnmesh/fnmesh/routing/control"
 )
@@ -28,6 +29,7 @@ func isText(t *testing.T, output string) {
 }
 
 func TestWhyAndByStayText(t *testing.T) {
+	need.Time(t)
 	t.Parallel()
 	for _, format := range []string{"text", "json"} {
 		g := newShell(t).serveIMDB("-log-format " + format)

@@ -26,6 +26,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fnmesh/fnmesh/internal/testkit/need"
 	"github.com/fnmesh/fnmesh/routing/control"
 )
 
@@ -44,6 +45,7 @@ const (
 // TestUnattendedFleet makes the same deploys at two sites, of which one has a policy, while
 // their gateways are killed and frozen. Nobody does anything but rewrite the file.
 func TestUnattendedFleet(t *testing.T) {
+	need.Time(t)
 	t.Parallel()
 	deploys := planDeploys(*deployCount)
 	var with, without *site

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fnmesh/fnmesh/internal/testkit/need"
 	"github.com/fnmesh/fnmesh/routing/control"
 )
 
@@ -63,14 +64,7 @@ func TestTabsOfAViteAppOutlastItsReleases(t *testing.T) {
 // buildShop builds a release of testdata/shop, and returns its folder.
 func buildShop(t *testing.T, tag string) string {
 	t.Helper()
-	vite, err := exec.LookPath("vite")
-	if err != nil {
-		const lack = "this test needs vite on PATH (npm install --global vite)"
-		if os.Getenv("FNMESH_REQUIRE_ALL") != "" {
-			t.Fatal(lack)
-		}
-		t.Skip(lack)
-	}
+	vite := need.Program(t, "vite", "npm install --global vite")
 	dir := t.TempDir() // since Vite locks its project, and writes in it
 	require.NoError(t, os.CopyFS(dir, os.DirFS("testdata/shop")))
 	cmd := exec.CommandContext(t.Context(), vite, "build", dir)

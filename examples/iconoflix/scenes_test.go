@@ -15,6 +15,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/fnmesh/fnmesh/internal/testkit/need"
 	"github.com/fnmesh/fnmesh/internal/testkit/samples"
 	"github.com/fnmesh/fnmesh/routing/config"
 )
@@ -61,6 +62,7 @@ var (
 )
 
 func TestScenes(t *testing.T) {
+	need.Time(t)
 	s := start(t)
 	want := [][]shares{
 		{{"classics": 0.5, "b-movies": 0.5}},

@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fnmesh/fnmesh/internal/testkit/need"
 	"github.com/fnmesh/fnmesh/revision"
 	"github.com/fnmesh/fnmesh/routing"
 	"github.com/fnmesh/fnmesh/routing/control"
@@ -148,6 +149,7 @@ func TestTheShadowSaysWhyItHolds(t *testing.T) {
 }
 
 func TestASaleFurtherOnJudgesTheCanaries(t *testing.T) {
+	need.Time(t)
 	for name, tc := range map[string]struct {
 		buying map[string]float64
 		plan   control.Plan

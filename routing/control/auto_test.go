@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fnmesh/fnmesh/internal/testkit/need"
 	"github.com/fnmesh/fnmesh/revision"
 	"github.com/fnmesh/fnmesh/routing"
 	"github.com/fnmesh/fnmesh/routing/control"
@@ -229,6 +230,7 @@ func TestADeployWaitsUntilItIsReady(t *testing.T) {
 }
 
 func TestARangeInUseGetsARolloutWithinIt(t *testing.T) {
+	need.Time(t)
 	synctest.Test(t, func(t *testing.T) {
 		g := start(t, automatic("2.0.0", "3.0.0"), control.Options{})
 		g.deploy(automatic("2.0.0", "3.0.0", "2.1.0"))
@@ -344,6 +346,7 @@ func TestThePolicyIsTheDefaultOfEveryRollout(t *testing.T) {
 }
 
 func TestConfirmPausesBeforeThePromotion(t *testing.T) {
+	need.Time(t)
 	synctest.Test(t, func(t *testing.T) {
 		var box inbox
 		cfg, store := automatic("v1", "v2"), new(control.MemoryStore)

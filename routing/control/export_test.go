@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/fnmesh/fnmesh/internal/testkit/need"
 	"github.com/fnmesh/fnmesh/revision"
 	"github.com/fnmesh/fnmesh/routing"
 	"github.com/fnmesh/fnmesh/routing/config"
@@ -19,6 +20,7 @@ import (
 )
 
 func TestAnExportRoutesAlikeWithAnEmptyStore(t *testing.T) {
+	need.Time(t)
 	tag := rapid.SampledFrom([]string{"1.0.0", "1.1.0", "2.0.0", "2.1.0", "3.0.0"})
 	options := control.Options{Logger: quiet, Router: []routing.Option{routing.WithTransport(new(gateway))}}
 	rapid.Check(t, func(rt *rapid.T) {

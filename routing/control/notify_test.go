@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fnmesh/fnmesh/internal/testkit/need"
 	"github.com/fnmesh/fnmesh/revision"
 	"github.com/fnmesh/fnmesh/routing"
 	"github.com/fnmesh/fnmesh/routing/control"
@@ -93,6 +94,7 @@ func TestADeadReceiverShowsWithoutItsURLAndAMendedOneCatchesUp(t *testing.T) {
 }
 
 func TestEventsOutlastAnOutageARestartAndTheHistory(t *testing.T) {
+	need.Time(t)
 	synctest.Test(t, func(t *testing.T) {
 		box, store := &inbox{down: true}, new(control.MemoryStore)
 		g := start(t, automatic("v1"), control.Options{Store: store, Notify: box.notify})
@@ -118,6 +120,7 @@ func TestEventsOutlastAnOutageARestartAndTheHistory(t *testing.T) {
 }
 
 func TestALongHoldAndAReturnToTheBaselineAreTold(t *testing.T) {
+	need.Time(t)
 	synctest.Test(t, func(t *testing.T) {
 		var box inbox
 		g := start(t, automatic("v1"), control.Options{Notify: box.notify})

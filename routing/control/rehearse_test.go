@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fnmesh/fnmesh/internal/testkit/need"
 	"github.com/fnmesh/fnmesh/routing"
 	"github.com/fnmesh/fnmesh/routing/control"
 )
@@ -107,6 +108,7 @@ func TestARehearsalPassesAGoodRevisionInSeconds(t *testing.T) {
 }
 
 func TestAnswersThatSayATokenHasExpiredProveNothing(t *testing.T) {
+	need.Time(t)
 	for name, refuse := range map[string]http.HandlerFunc{
 		"401":         func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) },
 		"a redirect":  func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, "/login", http.StatusFound) },
@@ -134,6 +136,7 @@ func TestAnswersThatSayATokenHasExpiredProveNothing(t *testing.T) {
 }
 
 func TestKeptCallsAreForgottenAfterADay(t *testing.T) {
+	need.Time(t)
 	synctest.Test(t, func(t *testing.T) {
 		s := newQuietShop(t)
 		time.Sleep(24 * time.Hour)

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fnmesh/fnmesh/internal/testkit/need"
 	"github.com/fnmesh/fnmesh/revision"
 	"github.com/fnmesh/fnmesh/routing"
 	"github.com/fnmesh/fnmesh/routing/control"
@@ -236,6 +237,7 @@ func TestAReleaseThatLosesABaselineFailsNoCall(t *testing.T) {
 }
 
 func TestARolloutWithinARangeLeavesOtherUsersAlone(t *testing.T) {
+	need.Time(t)
 	const ranged, general = "/release/imdb/^2", "/function/imdb"
 	plan := with(func(p *control.Plan) { p.Canary, p.Within = "2.1.0", "^2" })
 	for _, canary := range []string{"2.1.0?", "2.1.0"} {

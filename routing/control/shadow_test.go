@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fnmesh/fnmesh/internal/testkit/need"
 	"github.com/fnmesh/fnmesh/routing"
 	"github.com/fnmesh/fnmesh/routing/control"
 )
@@ -52,6 +53,7 @@ func byUsers(users int) func(int) *http.Request {
 }
 
 func TestWhatAShadowFinds(t *testing.T) {
+	need.Time(t)
 	priced := func(w http.ResponseWriter, r *http.Request, canary bool) {
 		fmt.Fprintf(w, `{"price":%d}`, map[bool]int{true: 0, false: 7}[canary && strings.HasSuffix(r.URL.Path, "/quote")])
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/fnmesh/fnmesh/internal/testkit/need"
 	"github.com/fnmesh/fnmesh/routing"
 	"github.com/fnmesh/fnmesh/routing/control"
 )
@@ -88,6 +89,7 @@ func TestACancelledSearchIsNotRemembered(t *testing.T) {
 }
 
 func TestAFileThatNoBuildHasLocksNoTabOut(t *testing.T) {
+	need.Time(t)
 	synctest.Test(t, func(t *testing.T) {
 		g := start(t, imdb("v1", "v2"), control.Options{})
 		g.answer = ownChunks

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fnmesh/fnmesh/internal/testkit/need"
 	"github.com/fnmesh/fnmesh/revision"
 	"github.com/fnmesh/fnmesh/routing"
 	"github.com/fnmesh/fnmesh/routing/control"
@@ -79,6 +80,7 @@ func majors(imdbTags, dbTags string) routing.Config {
 }
 
 func TestTwoMajorsServeSideBySideForAMonth(t *testing.T) {
+	need.Time(t)
 	synctest.Test(t, func(t *testing.T) {
 		store, chains := new(control.MemoryStore), map[string]int{}
 		var g *gateway

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fnmesh/fnmesh/internal/testkit/need"
 	"github.com/fnmesh/fnmesh/revision"
 	"github.com/fnmesh/fnmesh/routing"
 	"github.com/fnmesh/fnmesh/routing/control"
@@ -369,6 +370,7 @@ func TestAChainKeepsOneSideInASecondLook(t *testing.T) {
 }
 
 func TestOneClientAmongManyDecidesNothing(t *testing.T) {
+	need.Time(t)
 	for name, key := range map[string]func(g *gateway, own string) string{
 		"it invents keys": func(g *gateway, _ string) string { return g.userOn("v2") },
 		"it has one key":  func(_ *gateway, own string) string { return own },

@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fnmesh/fnmesh/internal/testkit/need"
 	"github.com/fnmesh/fnmesh/revision"
 	"github.com/fnmesh/fnmesh/routing"
 	"github.com/fnmesh/fnmesh/routing/control"
@@ -181,6 +182,7 @@ func (d dawdler) Read(p []byte) (int, error) {
 }
 
 func TestZoo(t *testing.T) {
+	need.Time(t)
 	renamed := func(v visit) { io.WriteString(v, `{"cost":7}`) }
 	post := func() io.Reader { return strings.NewReader("order") }
 	for _, e := range []exhibit{
@@ -231,6 +233,7 @@ func TestZoo(t *testing.T) {
 
 // TestOrdinaryZoo has the functions that most people run: few users, or harm to few of them.
 func TestOrdinaryZoo(t *testing.T) {
+	need.Time(t)
 	const json, grpcWeb, connect = "application/json", "application/grpc-web+proto", "application/connect+json"
 	list := says(json, "["+strings.Repeat(`{"price":7},`, 50)+"{}]")
 	oldApp := func(v visit) bool { return strings.HasPrefix(v.r.UserAgent(), "shop/1.9") }

@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fnmesh/fnmesh/internal/testkit/need"
 	"github.com/fnmesh/fnmesh/retry"
 	"github.com/fnmesh/fnmesh/revision"
 	"github.com/fnmesh/fnmesh/routing"
@@ -278,9 +279,7 @@ func TestNoRoundBoundLiesInsideABucket(t *testing.T) {
 }
 
 func TestAThousandClientsGetAChange(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it opens 6,000 sockets")
-	}
+	need.Time(t)
 	cfg := newConfig(newReplica(t).URL)
 	g := newGateway(t, cfg)
 	if _, most := g.Usage(); most.Calls < 4000 {

@@ -29,13 +29,14 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/fnmesh/fnmesh/internal/testkit/need"
 )
 
 // patience bounds every wait. It is generous because it only ends tests that
@@ -56,24 +57,14 @@ type Cluster struct {
 	namespaces atomic.Int32
 }
 
-// need skips the test if a program is missing, or fails it if
-// $FNMESH_REQUIRE_ALL is set.
-func need(t testing.TB, program string) {
-	t.Helper()
-	if _, err := exec.LookPath(program); err != nil {
-		stop := t.Skipf
-		if os.Getenv("FNMESH_REQUIRE_ALL") != "" {
-			stop = t.Fatalf
-		}
-		stop("%s is not on PATH; conda-forge has it: micromamba create -p DIR -c conda-forge kubernetes-server etcd", program)
-	}
-}
+const install = "micromamba create -p DIR -c conda-forge kubernetes-server etcd"
 
 // ensure starts the cluster once.
 func (c *Cluster) ensure(t testing.TB) {
 	t.Helper()
-	need(t, "kube-apiserver")
-	need(t, "etcd")
+	need.Program(t, "kube-apiserver", install)
+	need.Program(t, "etcd", install)
+	need.Time(t)
 	c.once.Do(func() { c.err = c.start() })
 	if c.err != nil {
 		t.Fatalf("starting the cluster: %v", c.err)

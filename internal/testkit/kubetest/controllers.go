@@ -7,6 +7,8 @@ import (
 	"net/url"
 	"testing"
 	"time"
+
+	"github.com/fnmesh/fnmesh/internal/testkit/need"
 )
 
 // Manage runs kube-controller-manager until the test ends. It makes ReplicaSets,
@@ -14,7 +16,7 @@ import (
 // so the test must not be parallel, though its subtests may be.
 func (c *Cluster) Manage(t testing.TB) {
 	t.Helper()
-	need(t, "kube-controller-manager")
+	need.Program(t, "kube-controller-manager", install)
 	c.ensure(t)
 	manager, err := run(c.path("kube-controller-manager.log"), "kube-controller-manager",
 		"--kubeconfig="+c.Namespace(t).writeKubeconfig(c.token),

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"runtime"
 	"testing"
+
+	"github.com/fnmesh/fnmesh/internal/testkit/need"
 )
 
 // Path returns the path of a sample file or folder. Where it is absent the
@@ -21,10 +23,7 @@ func Path(t testing.TB, elem ...string) string {
 	}
 	path := filepath.Join(root, filepath.Join(elem...))
 	if _, err := os.Stat(path); err != nil {
-		if os.Getenv("FNMESH_REQUIRE_ALL") != "" {
-			t.Fatalf("sample required: %v", err)
-		}
-		t.Skipf("no sample at %s; set FNMESH_SAMPLES to run this test", path)
+		need.Lack(t, "the sample "+path+"; set $FNMESH_SAMPLES")
 	}
 	return path
 }

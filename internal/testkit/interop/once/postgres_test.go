@@ -18,6 +18,8 @@ import (
 
 	_ "github.com/lib/pq"
 	"github.com/stretchr/testify/require"
+
+	"github.com/fnmesh/fnmesh/internal/testkit/need"
 )
 
 // startPostgres runs Debian's server until the test ends, on a socket in a folder
@@ -25,11 +27,9 @@ import (
 func startPostgres(t *testing.T) string {
 	servers, _ := filepath.Glob("/usr/lib/postgresql/*/bin/postgres")
 	if len(servers) == 0 {
-		if os.Getenv("FNMESH_REQUIRE_ALL") != "" {
-			t.Fatal("PostgreSQL is not installed")
-		}
-		t.Skip("PostgreSQL is not installed")
+		need.Lack(t, "PostgreSQL (on Debian: apt-get install postgresql)")
 	}
+	need.Time(t)
 	// Another user cannot enter t.TempDir, whose name is also long for a socket.
 	dir, err := os.MkdirTemp("", "fnmesh-pg")
 	require.NoError(t, err)

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fnmesh/fnmesh/internal/testkit/need"
 	"github.com/fnmesh/fnmesh/routing/control/internal/verdict"
 )
 
@@ -60,6 +61,7 @@ func (m market) run(seed int) (r verdict.Ranking, users int, missed bool) {
 }
 
 func TestContestSimulation(t *testing.T) {
+	need.Time(t)
 	four := []float64{1, 1, 1, 1}
 	worse := func(r verdict.Ranking) bool { return r.Finding == verdict.Worse }
 	good := func(r verdict.Ranking) bool { return r.Finding == verdict.Good }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/fnmesh/fnmesh/internal/testkit/need"
 	"github.com/fnmesh/fnmesh/routing/control/internal/verdict"
 )
 
@@ -95,6 +96,7 @@ var faults = []fault{
 // TestPublicFaults gives the figures of docs/verdict.md with -runs 20 -v. The shop has
 // 2,000 users, 20 routes and 3 calls a second.
 func TestPublicFaults(t *testing.T) {
+	need.Time(t)
 	assert.Len(t, faults, 35)
 	var caught, falseAlarms [2]float64
 	seen := 0

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/fnmesh/fnmesh/internal/testkit/need"
 	"github.com/fnmesh/fnmesh/routing/control/internal/verdict"
 )
 
@@ -81,6 +82,7 @@ func slower(factor float64) func(*visit) {
 
 // TestSimulation gives the figures of docs/verdict.md with -runs 100 -v.
 func TestSimulation(t *testing.T) {
+	need.Time(t)
 	const almost = 1e-6
 	spared := func(s score) bool { return s.withdrawn <= 5+almost && s.promoted >= 95-almost }
 	sparedSoon := func(s score) bool { return spared(s) && s.promotedIn90 >= 95-almost }

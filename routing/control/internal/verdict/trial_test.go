@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fnmesh/fnmesh/internal/testkit/need"
 	"github.com/fnmesh/fnmesh/routing/control/internal/verdict"
 )
 
@@ -265,6 +266,7 @@ func TestRevisionsThatRejectEveryCallHold(t *testing.T) {
 }
 
 func TestAFloodOfUsersIsBoundedAndATinyShareOfItPasses(t *testing.T) {
+	need.Time(t)
 	heap := func() uint64 {
 		var stats runtime.MemStats
 		runtime.GC()
