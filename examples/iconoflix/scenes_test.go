@@ -153,6 +153,7 @@ func TestIstioRulesTellTheSameStory(t *testing.T) {
 }
 
 func TestPerformDrawsEveryScene(t *testing.T) {
+	need.Time(t)
 	var out strings.Builder
 	if err := run(t.Context(), &out, 8, false); err != nil {
 		t.Fatal(err)

@@ -152,6 +152,7 @@ func TestAURLThatIsMendedByARestartCatchesUpInAFleet(t *testing.T) {
 }
 
 func TestSlackGetsOnePostASecondAndThePauseThatItAsksFor(t *testing.T) {
+	need.Time(t)
 	t.Parallel()
 	times, refused := make(chan time.Time, 3), new(atomic.Bool)
 	slack := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {

@@ -37,6 +37,7 @@ func (g *gateway) browser(ctx context.Context, path, user, ip string) *httptest.
 func ip(n int) string { return fmt.Sprintf("192.0.2.%d", n%250+1) }
 
 func TestASpentRationConvictsNoRelease(t *testing.T) {
+	need.Time(t)
 	for name, addr := range map[string]func(int) string{"control": nil, "one address": func(int) string { return ip(0) }, "many addresses": ip} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

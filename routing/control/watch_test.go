@@ -54,6 +54,7 @@ func (g *gateway) trickle(path string, d time.Duration) map[string]int {
 const imdbPath = "/function/imdb"
 
 func TestHarmAfterAPromotionBringsTheBaselineBack(t *testing.T) {
+	need.Time(t)
 	aliased := edited(imdb("v1", "v2?"), func(fn *routing.Function) { fn.Aliases = map[string]revision.Weights{"live": revision.To("v1")} })
 	for name, c := range map[string]struct {
 		cfg  routing.Config
@@ -218,6 +219,7 @@ func TestWaysThatAWatchEnds(t *testing.T) {
 }
 
 func TestAWatchThatCannotGoBackRaisesTheAlarm(t *testing.T) {
+	need.Time(t)
 	for words, c := range map[string]struct {
 		oneWay bool
 		then   func(*gateway)
@@ -422,6 +424,7 @@ func TestAPassSaysWhatWasWorseAndWhatWasNotSeen(t *testing.T) {
 }
 
 func TestAScannerFillsNoMemoryAndHidesNoRoute(t *testing.T) {
+	need.Time(t)
 	synctest.Test(t, func(t *testing.T) {
 		g := rolling(t, imdb("v1", "v2?"), oneStep(func(p *control.Plan) { p.Interval = time.Hour }), control.Options{})
 		broken := false

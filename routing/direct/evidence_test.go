@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fnmesh/fnmesh/internal/testkit/need"
 	"github.com/fnmesh/fnmesh/routing"
 	"github.com/fnmesh/fnmesh/routing/admin"
 	"github.com/fnmesh/fnmesh/routing/control"
@@ -159,6 +160,7 @@ func (c losable) Write(p []byte) (int, error) {
 }
 
 func TestAfterASilentFeedNoPooledConnectionIsTried(t *testing.T) {
+	need.Time(t)
 	t.Parallel()
 	cfg := newConfig(newReplica(t).URL)
 	g := newGateway(t, cfg)
