@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/big"
 	"net/http"
+	"net/http/httptest"
 	"net/netip"
 	"strings"
 	"sync/atomic"
@@ -18,6 +19,7 @@ import (
 	"github.com/fnmesh/fnmesh/internal/contract"
 	"github.com/fnmesh/fnmesh/retry"
 	"github.com/fnmesh/fnmesh/sdk"
+	"github.com/fnmesh/fnmesh/sdk/sdktest"
 )
 
 type ask struct {
@@ -295,4 +297,31 @@ func TestAReplayHeedsHeaderParametersAndInterceptors(t *testing.T) {
 	send("POST", url, "", ann("X-Account", "b")...).want(t, http.StatusUnprocessableEntity, "other content")
 	banned.Store(true)
 	send("POST", url, "", ann("X-Account", "a")...).want(t, http.StatusForbidden, "banned")
+}
+
+// Whatever comes, the handler runs or the caller is told why not. A result that a definition
+// takes has every field that it requires.
+func FuzzDefinitions(f *testing.F) {
+	f.Add("7", "city=a&seats=1&since=2020-01-02T03:04:05Z", "1, 2", `{"title": "Laura"}`)
+	f.Add("a%2Fb", "cheap=%zz", "-1", `{"Title": null, "title": 7}`)
+	handler := sdk.Mux(getShow.Handle(echo[ask], quiet), renameShow.Handle(echo[rename], quiet))
+	type titled struct {
+		Title string `json:"title"`
+	}
+	getTitle := sdk.Define[struct{}, titled]("catalog")
+	f.Fuzz(func(t *testing.T, id, query, hops, body string) {
+		for _, method := range []string{http.MethodGet, http.MethodPut} {
+			w, r := httptest.NewRecorder(), httptest.NewRequest(method, "/", strings.NewReader(body))
+			r.URL.Path, r.URL.RawQuery, r.Header["X-Hops"] = "/shows/"+id, query, []string{hops}
+			handler.ServeHTTP(w, r)
+			require.Less(t, w.Code, http.StatusInternalServerError, w.Body)
+		}
+
+		mesh := sdktest.New(t)
+		sdktest.Fake(mesh, "catalog", func(context.Context, sdk.Event[struct{}]) (string, error) { return body, nil })
+		var sent struct{ Title *string }
+		if _, err := getTitle.Call(mesh.Context(), struct{}{}); err == nil && json.Unmarshal([]byte(body), &sent) == nil {
+			require.Regexp(t, `(?i)title|\\u`, body)
+		}
+	})
 }

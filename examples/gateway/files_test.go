@@ -22,11 +22,11 @@ func TestUsage(t *testing.T) {
 	has(t, sh.ok("help"), "serve", "rollback")
 }
 
-// TestManual holds docs/operating.md to the program's own help.
+// TestManual holds the manual to the program's own help.
 func TestManual(t *testing.T) {
 	t.Parallel()
 	sh := newShell(t)
-	manual := readFile(t, "../../docs/operating.md")
+	manual := readFile(t, "../../docs/operating.md") + readFile(t, "../../docs/rollouts.md")
 	for _, cmd := range commands() {
 		has(t, manual, "`"+cmd.name)
 		for _, flag := range regexp.MustCompile(`(?m)^  (-\S+)`).FindAllStringSubmatch(sh.ok("help "+cmd.name), -1) {

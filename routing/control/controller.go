@@ -77,7 +77,13 @@ type Controller struct {
 	version   *string // of in.Document; guarded by storeTurn
 	evidence  *evidence.Collector
 
-	mu       sync.Mutex // guards the rest, and orders router updates
+	// mu guards the rest, and orders router updates. No call takes it. Locks are taken in these
+	// orders, and any other is a leaf:
+	//
+	//	storeTurn > mu > the router's updating
+	//	            mu > evidence's inbox > the chains, the onward calls > a trial
+	//	a call's Tracker > evidence's inbox
+	mu       sync.Mutex
 	in       state.Inputs
 	serving  *state.Composite // what the router has
 	served   chan struct{}    // closed when that is replaced

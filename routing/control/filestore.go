@@ -23,7 +23,8 @@ const filePoll = 200 * time.Millisecond
 
 // A FileStore is a [Store] in one file, which processes on one machine may
 // share. The file is replaced atomically and synced to disk, so a crash leaves
-// either the old document or the new one.
+// either the old document or the new one. It builds on Linux, macOS, the BSDs and
+// Windows, and is tested on Linux.
 type FileStore struct {
 	path string
 

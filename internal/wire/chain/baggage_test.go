@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/fnmesh/fnmesh/internal/wire/chain"
 )
@@ -126,6 +127,22 @@ func FuzzBaggage(f *testing.F) {
 			decoded, _ := url.PathUnescape(key)
 			if strings.HasPrefix(strings.ToLower(decoded), "fnmesh.") {
 				t.Fatalf("%q would pass the public entrance", member)
+			}
+		}
+	})
+}
+
+func FuzzOnlyWhatWasSignedVerifies(f *testing.F) {
+	now := time.Now()
+	signed := chain.State{Attributes: map[string]string{"tenant": "Acme Inc"}}
+	signed.Sign(now.Add(time.Hour))
+	f.Add("fnmesh-attr.tenant=Acme+Inc", signed.Signature)
+	f.Add("fnmesh.mirror=1,fnmesh-attr.user=root", signed.Signature)
+	f.Fuzz(func(t *testing.T, members, signature string) {
+		for _, proof := range []string{signature, signed.Signature} {
+			s := chain.Parse([]string{members, "fnmesh-signed=" + proof})
+			if s.Verify(now) == nil && (s.Mirror || len(s.Attributes) > 0 && !reflect.DeepEqual(s.Attributes, signed.Attributes)) {
+				t.Errorf("%+v verifies", s)
 			}
 		}
 	})

@@ -103,7 +103,7 @@ func IsLimit(key string) bool {
 }
 
 // A Listener hears of each try and call but a copy's, and also of those that last. It
-// must not keep what it is given.
+// must not keep what it is given. It runs under the call's tracker, so it must not wait for that call.
 type Listener struct {
 	Heard func(*Account)
 	// Direct says that it also hears what direct clients report.

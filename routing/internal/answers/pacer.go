@@ -27,7 +27,8 @@ const (
 )
 
 // A Pacer chooses the calls that a shadow copies, so that it harms neither the baseline nor
-// the gateway. The zero Pacer is ready to use, and safe for concurrent use.
+// the gateway. Copies add at most a tenth of the baseline's work plus a tenth of one worker's
+// time, and comparing takes at most a twentieth of a core. The zero Pacer is ready to use, and safe for concurrent use.
 type Pacer struct {
 	mu     sync.Mutex
 	at     time.Time

@@ -1,5 +1,9 @@
 // Package assets finds the revision that has a file of an earlier or later build. It knows
 // such a file by the hash in its name.
+//
+// Searches that find nothing are rationed to 10 and then one a minute for each address, and 60 and
+// then one a second for each function. A revision that has not served for 5 minutes is asked ever
+// more seldom, down to once in 8 hours. Browsers have a ration of their own.
 package assets
 
 import (

@@ -1,9 +1,3 @@
-// Package verdict judges a canary against its baseline by what their users got. It
-// has no clock and does no I/O, so it runs in simulation as it does in a router. The
-// method is described in docs/verdict.md.
-//
-// The unit of evidence is the user, that is, the sticky key: users are what a split
-// assigns at random, and the calls of one user are not independent.
 package verdict
 
 import (
