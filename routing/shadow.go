@@ -13,6 +13,7 @@ import (
 	"github.com/fnmesh/fnmesh/internal/wire/chain"
 	"github.com/fnmesh/fnmesh/routing/internal/account"
 	"github.com/fnmesh/fnmesh/routing/internal/answers"
+	"github.com/fnmesh/fnmesh/routing/internal/header"
 )
 
 // A shadow is one comparison under way.
@@ -49,7 +50,7 @@ func (c *call) sampleForShadow() *shadow {
 	case c.in.req.Header["Upgrade"] != nil:
 		s.result.Skipped = answers.SkipStream
 	case !d.shadow.Shadow.Repeatable && method != http.MethodGet && method != http.MethodHead:
-		s.result.Skipped = "only GET and HEAD are copied unless the function is safe to repeat"
+		s.result.Skipped = "only GET and HEAD are copied unless the function is safe to repeat (-repeatable)"
 	default:
 		s.sample, s.result.Skipped = d.shadow.pacer.Sample(s.result.Route, c.tries.Start)
 	}
@@ -76,6 +77,8 @@ func (s *shadow) start(c *call, resp *http.Response) *answers.Recording {
 	case why != "":
 	case failed:
 		why = "the real call did not succeed"
+	case resp.StatusCode == http.StatusNotModified:
+		why = c.startCopies(s.steering.Shadow.Repeatable, s.runWhole, s.canary, c.decision.instance, c.decision.instance)
 	default:
 		s.real, why = answers.Record(resp, c.try.replica.Front)
 		if why == "" {
@@ -111,6 +114,18 @@ func (s *shadow) run(copies []*call) {
 		return
 	}
 	s.compare(answer, copies)
+}
+
+// runWhole is run for a client whose cache was fresh. A last copy fetches what it would have had.
+func (s *shadow) runWhole(copies []*call) {
+	for _, c := range copies {
+		header.AskForWhole(c.in.req.Header)
+	}
+	if answer := copies[2].answerToCopy(); answer.Status == http.StatusOK {
+		s.compare(answer, copies[:2])
+	} else {
+		s.report("the real answer is a 304, and the baseline did not give it whole")
+	}
 }
 
 // compare sends the canary's copy and then the baseline's, and reports how they differ from

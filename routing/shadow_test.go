@@ -55,8 +55,8 @@ func TestWhatAShadowCopies(t *testing.T) {
 		switch r.URL.Path {
 		case "/events":
 			w.Header().Set("Content-Type", "text/event-stream")
-		case "/cached":
-			w.WriteHeader(http.StatusNotModified)
+		case "/part":
+			w.WriteHeader(http.StatusPartialContent)
 		case "/broken":
 			w.WriteHeader(http.StatusInternalServerError)
 		case "/missing":
@@ -78,7 +78,7 @@ func TestWhatAShadowCopies(t *testing.T) {
 		{"POST", "/", false, "only GET and HEAD"},
 		{"DELETE", "/", false, "only GET and HEAD"},
 		{"GET", "/events", true, "a stream"},
-		{"GET", "/cached", false, "304"},
+		{"GET", "/part", false, "206"},
 		{"GET", "/broken", false, "did not succeed"},
 		{"GET", "/huge", false, "512 KiB"},
 	} {
@@ -97,6 +97,18 @@ func TestWhatAShadowCopies(t *testing.T) {
 			assert.Zero(t, copies.Load(), c)
 		}
 	}
+}
+
+func TestAFreshCacheHidesNoWrongAnswer(t *testing.T) {
+	cached := func(body string) string {
+		return serve(t, func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Etag", `"1"`)
+			http.ServeContent(w, r, "", time.Time{}, strings.NewReader(body))
+		})
+	}
+	g, compared := shadowed(t, steer.Shadow{}, routing.Limits{}, cached("right"), cached("wrong"))
+	g.public.get(imdbURL, "If-None-Match", `"1"`).want(t, http.StatusNotModified)
+	assert.Equal(t, []string{"body"}, (<-compared).Differs)
 }
 
 func TestABadShadowChangesNoRealAnswer(t *testing.T) {

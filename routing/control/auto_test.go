@@ -2,6 +2,8 @@ package control_test
 
 import (
 	"context"
+	"fmt"
+	"net/http"
 	"strings"
 	"sync"
 	"testing"
@@ -376,5 +378,39 @@ func TestARangeThatNobodyCallsIsTakenOverUnjudged(t *testing.T) {
 		time.Sleep(time.Hour)
 		g.wantShares("/function/imdb-v2", map[string]float64{"2.1.0": 1})
 		assert.Equal(t, "unjudged", box.types())
+	})
+}
+
+func TestADeployWaitsForTheWatchOfASuspectAndAFaultThatBothShareIsNamed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := start(t, automatic("v1"), control.Options{})
+		broken := "v2 v3"
+		g.answer = func(tag string, r *http.Request) int {
+			return map[bool]int{true: 500, false: 200}[r.URL.Path == "/pay" && strings.Contains(broken, tag)]
+		}
+		pay := func(times int) {
+			for i := range times {
+				g.get(imdbPath+"/pay", fmt.Sprint("payer", i%3))
+				g.serveFor(2 * time.Second)
+			}
+		}
+		g.deploy(automatic("v1", "v2"))
+		g.serveFor(80 * time.Second)
+		g.wantServing("v2")
+		pay(8)
+		require.Contains(t, g.function().Rollout.Watch, "taking a second look")
+
+		g.deploy(automatic("v1", "v2", "v3"))
+		assert.Contains(t, g.revision("v3").Waits, "v2 is under suspicion")
+		for i := 0; i < 60 && !g.revision("v2").Withdrawn; i++ {
+			pay(1)
+		}
+		broken = "v1 v2 v3"
+		for i := 0; i < 200 && g.History()[0].Action != control.ActionPromote; i++ {
+			g.get(imdbPath+"/pay", fmt.Sprint("other", i))
+			g.serveFor(2 * time.Second)
+		}
+		g.wantSides("v3", "v1", control.Promoted)
+		assert.Contains(t, g.History()[0].Why, "neither revision serves this well: errors: GET /pay fails on v3")
 	})
 }

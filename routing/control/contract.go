@@ -28,7 +28,7 @@ func (c *Controller) rule(ctx context.Context, g state.Gate) state.Ruling {
 	case err != nil:
 		return state.Ruling{Err: fmt.Errorf("%s: %w", g.Baseline, err)}
 	case before == nil:
-		return state.Ruling{Words: state.NoContract(g.Baseline), Missing: true, Silent: !c.port.HasContract(g.Function, g.Baseline)}
+		return state.Ruling{Words: state.NoContract(g.Baseline, g.Insisted), Missing: true, Silent: !c.port.HasContract(g.Function, g.Baseline)}
 	}
 	if err := contract.Check(before); err != nil {
 		return state.Ruling{Words: fmt.Sprintf("contract: not judged, since that of %s cannot be read: %v", g.Baseline, err), Missing: true}

@@ -91,7 +91,7 @@ func TestAFunctionWhoseAnswersAnnounceNothingIsNotAsked(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			g := start(t, imdb("v1", "v2?"), control.Options{})
 			g.traffic(calls)
-			const words = "contract: not judged, since v1 publishes none"
+			const words = "contract: not judged, since v1 publishes none as the SDK does (-contract looks further)"
 			assert.Contains(t, g.ok(g.StartRollout(t.Context(), "imdb", oneStep(), "")).What, words)
 			g.interval()
 			g.wantActions("start promote")

@@ -199,3 +199,24 @@ func TestARehearsalStopsARevisionThatFailsManyUsers(t *testing.T) {
 		})
 	}
 }
+
+func TestTheVerdictOfAPolicySaysHowToAcceptOneChange(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newQuietShop(t)
+		s.v2 = func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{"id":1,"price":25}`) }
+		s.update(rehearsing("v1", "v2"))
+		s.callEachMinute(1)
+		assert.Contains(t, s.History()[0].Why, "restore it, and start its rollout with -expect")
+
+		s.ok(s.Restore(t.Context(), "imdb", "v2", ""))
+		s.callEachMinute(1)
+		require.Zero(t, s.met["v2"])
+		s.ok(s.StartRollout(t.Context(), "imdb", control.Plan{Canary: "v2", Expect: []string{"price"}}, ""))
+		for i := 0; i < 600 && s.History()[0].Action != control.ActionPromote; i++ {
+			s.traffic(15)
+			time.Sleep(5 * time.Second)
+		}
+		s.wantSides("v2", "v1", control.Promoted)
+		assert.Contains(t, s.History()[0].Why, "as expected, it differs at price")
+	})
+}

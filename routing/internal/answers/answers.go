@@ -14,10 +14,12 @@ import (
 	"compress/gzip"
 	"compress/zlib"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -131,7 +133,7 @@ func (a Answer) headers() *place {
 			case "Content-Type":
 				value = a.media()
 			case "Set-Cookie":
-				value, _, _ = strings.Cut(value, "=")
+				value = a.cookie(value)
 			case "Location", "Content-Location":
 				value = a.withoutReplica(value)
 			}
@@ -142,6 +144,17 @@ func (a Answer) headers() *place {
 		}
 	}
 	return root
+}
+
+// cookie returns all of one that bears on its use, but its value and its time.
+func (a Answer) cookie(line string) string {
+	c, err := http.ParseSetCookie(line)
+	if err != nil {
+		name, _, _ := strings.Cut(line, "=")
+		return name
+	}
+	deleted := c.MaxAge < 0 || c.MaxAge == 0 && !c.Expires.IsZero() && c.Expires.Before(time.Now())
+	return fmt.Sprint([]any{c.Name, c.Domain, a.withoutReplica(c.Path), c.Secure, c.HttpOnly, c.SameSite, deleted})
 }
 
 func (a Answer) withoutReplica(location string) string {

@@ -289,7 +289,8 @@ func TestHeaders(t *testing.T) {
 	v1 := at("10.0.0.1:80", "/function/a-v1", typed("application/json", `"http://10.0.0.1:80/function/a-v1/2"`,
 		"Location", "http://10.0.0.1:80/function/a-v1/next", "Set-Cookie", "id=1", "Etag", "1", "Cache-Control", "private, max-age=1"))
 	for want, v2 := range map[string]answers.Answer{
-		"": typed("Application/JSON; charset=utf-8", `"http://10.0.0.2/2"`, "Location", "/next", "Set-Cookie", "id=2", "Cache-Control", "max-age=1,private"),
+		"":                   typed("Application/JSON; charset=utf-8", `"http://10.0.0.2/2"`, "Location", "/next", "Set-Cookie", "id=2", "Cache-Control", "max-age=1,private"),
+		"headers/Set-Cookie": typed("application/json", `"http://10.0.0.2/2"`, "Location", "/next", "Set-Cookie", "id=2; Max-Age=0", "Cache-Control", "max-age=1,private"),
 		"headers/Cache-Control headers/Content-Type headers/Location headers/Set-Cookie": typed("text/plain", `"http://10.0.0.2/2"`, "Location", "http://10.0.0.2/login"),
 	} {
 		assert.Equal(t, want, strings.Join(learnt(t, v1, at("10.0.0.2", "", v2)).differs, " "))

@@ -73,8 +73,8 @@ func Record(resp *http.Response, from *front.Front) (_ *Recording, skipped strin
 	switch {
 	case header.IsStream(resp) && !grpc:
 		return nil, SkipStream
-	case resp.StatusCode == http.StatusNotModified, resp.StatusCode == http.StatusPartialContent:
-		return nil, "the real answer is a 304 or 206, which depends on the revision's own bytes"
+	case resp.StatusCode == http.StatusPartialContent:
+		return nil, "the real answer is a 206, which depends on the revision's own bytes"
 	case resp.ContentLength > MaxBytes && resp.Body != http.NoBody:
 		return nil, errTooLarge.Error()
 	}

@@ -269,6 +269,9 @@ func (in Inputs) obstacle(name string, o *overlay, saved *functionState, a arriv
 		return fmt.Sprintf("change %d set weights by hand, which hold until they are cleared", byHand.Entry)
 	case a.within != "" && !in.inUse(name, o, a, now):
 		return "nobody has called " + a.within + " lately"
+	case saved.watched() && saved.look() != nil && now.Sub(saved.Look.Since) < WatchTime(r.Rollout, true):
+		// It would be judged against the suspect, and whatever fault they share would pass.
+		return r.Canary + " is under suspicion, and its watch goes first"
 	case !r.active():
 		return ""
 	}

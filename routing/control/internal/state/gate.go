@@ -123,7 +123,7 @@ func (d *Draft) dropBroken(function string) (entry Entry) {
 		case d.in.broken(g, r.Rollout):
 			d.atGate = true
 			d.drop(g.Canary, true)
-			entry = d.record(ActionFail, About(function, r.Rollout, ruling.Words))
+			entry = d.record(ActionFail, About(function, r.Rollout, ruling.Words+" (-ignore contract accepts that)"))
 		case d.in.lacks(g) && r.active():
 			d.atGate, d.automatic = true, true
 			d.retreat(Aborted)
@@ -206,9 +206,14 @@ func (in Inputs) KeepGate(s Step) Change {
 	}
 }
 
-// NoContract words the gate of a baseline that publishes none.
-func NoContract(baseline string) string {
-	return "contract: not judged, since " + baseline + " publishes none"
+// NoContract words the gate of a baseline that publishes none, where it was insisted on or else
+// sought only where the SDK has it.
+func NoContract(baseline string, insisted bool) string {
+	words := "contract: not judged, since " + baseline + " publishes none"
+	if !insisted {
+		words += " as the SDK does (-contract looks further)"
+	}
+	return words
 }
 
 // tellGate adds to a change what its rollout's gate has found since the start.

@@ -73,7 +73,7 @@ func (d *Draft) noteGate(function string) string {
 	case ruling.Err != nil:
 		r.Contract.Words = "contract: not judged, since " + r.Baseline + " could not be asked for one"
 	case r.Contract.Words == "":
-		r.Contract.Words = NoContract(r.Baseline)
+		r.Contract.Words = NoContract(r.Baseline, false)
 	}
 	if r.Contract.Words == "" || d.in.broken(first, r.Rollout) {
 		return ""

@@ -166,6 +166,9 @@ func (d *Draft) finish(v Verdict) Entry {
 	default:
 		r.Unproven = v.Unproven
 	}
+	if r.Shadow != "" { // which says what it excused, and what it never compared
+		why += "; " + r.Shadow
+	}
 	d.promote(winner)
 	d.tellGate()
 	entry := d.record(ActionPromote, why)

@@ -148,6 +148,7 @@ func (s *Shadow) Observe(user uint64, c answers.Comparison, at time.Time) {
 		if why == answers.ErrLearning.Error() {
 			s.settled = s.copies + settling
 			// Whatever name it gets, the difference is the route's.
+			route.copies++
 			route.bet(user, len(s.unexpected(c.Differs))-len(s.unexpected(c.Noise)), s.alone(c), c.Rehearsed, at)
 		}
 		if len(why) > answers.MaxPathBytes || s.skipped[why] == 0 && len(s.skipped) >= maxReasons {

@@ -152,21 +152,22 @@ func someOf(names []string) string {
 	return strings.Join(names, ", ")
 }
 
-// accept says how to accept differences at these paths: by flags, as a shell takes them, or else
-// in the policy that started the rollout.
+// accept gives the flags that would accept differences at these paths, as a shell takes them. It does
+// not send anybody to a policy's expect, which would excuse every later deploy too.
 func (s *Shadow) accept(paths []string) string {
-	var flags, listed []string
+	var flags []string
 	for _, path := range paths[:min(len(paths), 5)] {
 		flags = append(flags, "-expect '"+strings.ReplaceAll(path, "'", `'\''`)+"'")
-		listed = append(listed, "'"+strings.ReplaceAll(path, "'", "''")+"'")
+	}
+	how := "pass "
+	if s.criteria.Automatic {
+		how = "restore it, and start its rollout with "
 	}
 	switch {
 	case flags == nil || slices.Contains(paths, answers.Status):
 		return ""
 	case slices.Contains(paths, "*"): // which would accept every field
-		return "; the * hides a key that few users have had, so if that is meant, give its name to expect"
-	case s.criteria.Automatic:
-		return "; if that is meant, add expect: [" + strings.Join(listed, ", ") + "] to the policy, and deploy it under a new tag"
+		return "; the * hides a key that few users have had, so if that is meant, " + how + "-expect and its name"
 	}
-	return "; if that is meant, pass " + strings.Join(flags, " ")
+	return "; if that is meant, " + how + strings.Join(flags, " ")
 }

@@ -61,7 +61,24 @@ func (t *Trial) leftOpen() string {
 	if s, h := t.worst(func(m *monitor) bool { return !m.sharedUntil.IsZero() && m.shared > t.criteria.Tolerance }); s != nil {
 		return "a second look found the baseline no better now: " + t.describe(s, h)
 	}
+	if s := t.failingOnBoth(); s != nil && t.unsettled == "" {
+		return "neither revision serves this well: " + t.describe(s, failure)
+	}
 	return t.unsettled
+}
+
+// failingOnBoth returns the route with most failures of those that mostly fail on each side, or nil.
+func (t *Trial) failingOnBoth() (found *slice) {
+	for _, s := range t.all {
+		own := s.monitors[failure].canary
+		if s.Kind != account.ByRoute || own.harmed < 2 || own.mean() <= 0.5 || s.norm.rates[failure].mean() <= 0.5 {
+			continue
+		}
+		if found == nil || cmp.Or(cmp.Compare(own.harmed, found.monitors[failure].canary.harmed), cmp.Compare(found.Name, s.Name)) > 0 {
+			found = s
+		}
+	}
+	return found
 }
 
 // worst returns the slice and harm of the monitor with most harm among some, or nil.
