@@ -5,7 +5,8 @@ import (
 	"github.com/fnmesh/fnmesh/routing/internal/plan"
 )
 
-// The types of the saved state. Their fields are documented where they are defined.
+// The types of the saved state. Their fields are documented where they are defined, which is
+// routing/internal/plan for a Plan, and routing/control/internal/state for the others.
 type (
 	// A Plan describes a rollout: its Canary, its Steps and Interval, the gates before
 	// them, and how strictly it is judged. The zero Plan rolls out the newest revision.
