@@ -115,6 +115,7 @@ func (c *call) copyFor(to *instance, body []byte, repeatable bool) *call {
 	// The server owns the original, and reuses parts of it once it is answered.
 	in.req = (&http.Request{Method: c.in.req.Method, Host: c.in.req.Host, URL: c.in.req.URL, Header: c.in.req.Header, Trailer: c.in.req.Trailer}).Clone(c.router.open)
 	delete(in.req.Header, "Expect")
+	delete(in.req.Header, chain.HeaderTimeout)
 	in.req.ContentLength = int64(len(body))
 	if len(body) > 0 {
 		loop.SetBody(in.req, body)

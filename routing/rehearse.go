@@ -30,7 +30,9 @@ func (f *function) rehearses() bool { return f != nil && f.settings.rehearse }
 func (c *call) keepForRehearsal(resp *http.Response) {
 	d, req := &c.decision, c.in.req
 	switch {
-	case !d.function.rehearses() || c.failure != nil || c.in.chain.Mirror || c.queued || d.reason == ByDeployment || assets.IsHashed(d.path):
+	case !d.function.rehearses() || c.failure != nil || c.in.chain.Mirror || c.queued || d.reason == ByDeployment:
+		return
+	case assets.IsHashed(d.path), assets.IsPageData(d.path):
 		return
 	case req.Method != http.MethodGet && req.Method != http.MethodHead, req.ContentLength > 0, header.IsStream(resp):
 		return

@@ -13,6 +13,7 @@ import (
 	"github.com/fnmesh/fnmesh/internal/wire/chain"
 	"github.com/fnmesh/fnmesh/routing/internal/account"
 	"github.com/fnmesh/fnmesh/routing/internal/answers"
+	"github.com/fnmesh/fnmesh/routing/internal/assets"
 	"github.com/fnmesh/fnmesh/routing/internal/header"
 )
 
@@ -39,7 +40,7 @@ func (c *call) sampleForShadow() *shadow {
 		return nil
 	}
 	canary := d.shadow.canaries.pick(c.in.chain.Key)
-	if canary == d.instance || c.isAsset() { // which a new build is meant to lack
+	if canary == d.instance || c.isAsset() || assets.IsPageData(d.path) { // which a new build is meant to lack
 		return nil
 	}
 	s := &shadow{
@@ -121,11 +122,13 @@ func (s *shadow) runWhole(copies []*call) {
 	for _, c := range copies {
 		header.AskForWhole(c.in.req.Header)
 	}
-	if answer := copies[2].answerToCopy(); answer.Status == http.StatusOK {
-		s.compare(answer, copies[:2])
-	} else {
-		s.report("the real answer is a 304, and the baseline did not give it whole")
+	answer := copies[2].answerToCopy()
+	s.load = time.Since(copies[2].tries.Start)
+	if answer.Status != http.StatusOK || len(answer.Body) > answers.MaxBytes {
+		s.report("the real answer is a 304, and the whole one is too large, or was not given")
+		return
 	}
+	s.compare(answer, copies[:2])
 }
 
 // compare sends the canary's copy and then the baseline's, and reports how they differ from
@@ -152,7 +155,7 @@ func (s *shadow) compare(answer answers.Answer, copies []*call) {
 		}
 	}
 	began := time.Now()
-	s.load = began.Sub(copies[1].tries.Start)
+	s.load += began.Sub(copies[1].tries.Start)
 	skipped := ""
 	if err := s.steering.names.Compare(&s.result, s.person, answer, got[0], got[1]); err != nil {
 		skipped = err.Error()

@@ -111,6 +111,22 @@ func TestAFreshCacheHidesNoWrongAnswer(t *testing.T) {
 	assert.Equal(t, []string{"body"}, (<-compared).Differs)
 }
 
+func TestWhatOnlyOneBuildOrReplicaKnowsIsNotCompared(t *testing.T) {
+	warm := serve(t, func(w http.ResponseWriter, _ *http.Request) { io.WriteString(w, `{"data":{}}`) })
+	cold := serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		io.WriteString(w, `{"errors":[{"message":"PersistedQueryNotFound"}]}`)
+	})
+	g, compared := shadowed(t, steer.Shadow{}, routing.Limits{}, warm, cold)
+	g.public.get(imdbURL + "/_next/data/build-1/cart.json")
+	g.public.get(imdbURL + "/graphql")
+	got := <-compared
+	assert.Contains(t, got.Skipped, "persisted query")
+	assert.Empty(t, got.Differs)
+	g.Close()
+	assert.Equal(t, "GET /*", got.Route, "and the page's data was not copied")
+	assert.Empty(t, compared)
+}
+
 func TestABadShadowChangesNoRealAnswer(t *testing.T) {
 	v1 := serve(t, func(w http.ResponseWriter, _ *http.Request) { io.WriteString(w, `{"ok":true}`) })
 	piece := make([]byte, 32<<10)

@@ -414,3 +414,23 @@ func TestADeployWaitsForTheWatchOfASuspectAndAFaultThatBothShareIsNamed(t *testi
 		assert.Contains(t, g.History()[0].Why, "neither revision serves this well: errors: GET /pay fails on v3")
 	})
 }
+
+func TestASuspicionThatNoCallSettlesHoldsADeployForOnlyAWhile(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := start(t, automatic("v1"), control.Options{})
+		g.deploy(automatic("v1", "v2"))
+		g.serveFor(80 * time.Second)
+		g.answer = func(tag string, r *http.Request) int {
+			return map[bool]int{true: 500, false: 200}[r.URL.Path == "/pay" && tag == "v2"]
+		}
+		for i := range 8 {
+			g.get(imdbPath+"/pay", fmt.Sprint("payer", i%3))
+			g.serveFor(2 * time.Second)
+		}
+		g.deploy(automatic("v1", "v2", "v3"))
+		time.Sleep(11 * time.Minute)
+		g.wantSides("v2", "v1", control.Promoted)
+		time.Sleep(2 * time.Minute)
+		g.wantSides("v3", "v2", control.Running)
+	})
+}

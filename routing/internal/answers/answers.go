@@ -53,6 +53,7 @@ var (
 	ErrLearning = errors.New("the names of fields were still being learnt")
 
 	errTooLarge  = errors.New("the answer is over 512 KiB")
+	errStranger  = errors.New("the call names a persisted query or a server action that a revision does not know")
 	errCoding    = errors.New("the answer's compression is not gzip or deflate, or is broken")
 	errIntricate = errors.New("the answer is over 32 levels deep, has over 10,000 paths, or holds messages that cannot be unzipped")
 )
@@ -146,6 +147,15 @@ func (a Answer) headers() *place {
 	return root
 }
 
+// isStranger reports whether a revision says that it does not know what the call names by a hash.
+func (a Answer) isStranger() bool {
+	if len(a.Body) > 2<<10 {
+		return false
+	}
+	content, _ := a.decoded() // one that cannot be is none
+	return a.Header["X-Nextjs-Action-Not-Found"] != nil || inside.AsksForQuery(content)
+}
+
 // cookie returns all of one that bears on its use, but its value and its time.
 func (a Answer) cookie(line string) string {
 	c, err := http.ParseSetCookie(line)
@@ -154,7 +164,7 @@ func (a Answer) cookie(line string) string {
 		return name
 	}
 	deleted := c.MaxAge < 0 || c.MaxAge == 0 && !c.Expires.IsZero() && c.Expires.Before(time.Now())
-	return fmt.Sprint([]any{c.Name, c.Domain, a.withoutReplica(c.Path), c.Secure, c.HttpOnly, c.SameSite, deleted})
+	return fmt.Sprint([]any{c.Name, c.Domain, a.withoutReplica(c.Path), c.Secure, c.HttpOnly, c.SameSite, c.Partitioned, deleted})
 }
 
 func (a Answer) withoutReplica(location string) string {

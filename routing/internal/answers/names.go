@@ -61,6 +61,9 @@ func (n *Names) Compare(c *Comparison, user uint64, answer, candidate, baseline 
 	if err != nil {
 		return err
 	}
+	if answer.isStranger() || candidate.isStranger() || baseline.isStranger() {
+		return errStranger
+	}
 	o := &original{Answer: answer, content: content, headers: answer.headers()}
 	var found [2]differences
 	for i, a := range [...]Answer{candidate, baseline} {

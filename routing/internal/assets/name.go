@@ -24,8 +24,11 @@ func IsMiss(resp *http.Response) bool {
 // IsOfAnotherBuild reports whether Next.js has refused a call for a page's data or for a server
 // action, each of which only the build that made the page knows.
 func IsOfAnotherBuild(path string, resp *http.Response) bool {
-	return resp.Header["X-Nextjs-Action-Not-Found"] != nil || resp.StatusCode == http.StatusNotFound && strings.Contains(path, "/_next/data/")
+	return resp.Header["X-Nextjs-Action-Not-Found"] != nil || resp.StatusCode == http.StatusNotFound && IsPageData(path)
 }
+
+// IsPageData reports whether a path is that of a page's data in Next.js, which names one build.
+func IsPageData(path string) bool { return strings.Contains(path, "/_next/data/") }
 
 var (
 	// hex is what webpack, Parcel, Rails and Django write.

@@ -1,5 +1,7 @@
 package inside
 
+import "bytes"
+
 // An envelope follows the outermost keys of a JSON answer, or of each answer in a batch.
 // It gives up at the first key that neither GraphQL nor JSON-RPC has there, as most JSON
 // does within a few bytes. A decoder would have to hold the whole body.
@@ -101,6 +103,11 @@ func (e *envelope) addKey() {
 	default:
 		*e = envelope{done: true}
 	}
+}
+
+// AsksForQuery reports whether an answer is such a request.
+func AsksForQuery(body []byte) bool {
+	return bytes.Contains(body, []byte(`"`+unknownQueryMessage+`"`)) || bytes.Contains(body, []byte(`"`+unknownQueryCode+`"`))
 }
 
 // failed returns the protocol by which the answer tells of an error, or "".

@@ -269,7 +269,7 @@ func (in Inputs) obstacle(name string, o *overlay, saved *functionState, a arriv
 		return fmt.Sprintf("change %d set weights by hand, which hold until they are cleared", byHand.Entry)
 	case a.within != "" && !in.inUse(name, o, a, now):
 		return "nobody has called " + a.within + " lately"
-	case saved.watched() && saved.look() != nil && now.Sub(saved.Look.Since) < WatchTime(r.Rollout, true):
+	case saved.watched() && saved.look() != nil && l.waited(a.Tag, now) < 12*r.Plan.Interval:
 		// It would be judged against the suspect, and whatever fault they share would pass.
 		return r.Canary + " is under suspicion, and its watch goes first"
 	case !r.active():
@@ -293,6 +293,14 @@ func (in Inputs) obstacle(name string, o *overlay, saved *functionState, a arriv
 		return "the rollout of " + r.Canary + " has replaced another, and goes first"
 	}
 	return ""
+}
+
+// waited returns how long a deploy has been noted as waiting.
+func (l *ledger) waited(tag string, now time.Time) time.Duration {
+	if i := slices.IndexFunc(l.Waiting, func(w wait) bool { return w.Tag == tag }); i >= 0 {
+		return now.Sub(l.Waiting[i].Since)
+	}
+	return 0
 }
 
 // Waits says, by tag, why each new revision of a function has no rollout yet.

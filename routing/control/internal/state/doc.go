@@ -3,7 +3,8 @@
 // holds no router. Package control gives most of its types their public names.
 //
 // The document is JSON. Its "functions" hold each function's "overrides" and latest "rollout".
-// Its "history" is oldest first, and ends at "last_id".
+// Its "history" is oldest first, and ends at "last_id". An unknown key is refused, so any addition
+// raises the "format".
 //
 // Format 3 marks the entries that the controller made itself as "automatic", keeps what the gates
 // found, and gives a function a "watch", a second "look", the "deploys" that a policy has seen, the
