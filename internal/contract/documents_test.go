@@ -210,6 +210,8 @@ func FuzzCompare(f *testing.F) {
 	for _, c := range otherLanguages {
 		f.Add(c.before, c.after)
 	}
+	untyped := []byte(`{"openapi": "3.1.0", "paths": {"/": {"post": {"requestBody": {"required": true}, "responses": {"204": {}}}}}}`)
+	f.Add(untyped, untyped)
 	f.Fuzz(func(t *testing.T, before, after []byte) {
 		report, err := contract.Compare(before, after)
 		if err != nil {

@@ -158,12 +158,13 @@ func (c *comparison) inputs(at place, old, next *operation) {
 	oldBody, nextBody := old.doc.follow(old.fields["requestBody"]), next.doc.follow(next.fields["requestBody"])
 	at.lenient = nextBody["x-fnmesh-decoder"] == "encoding/json"
 	sent, read := old.doc.content(oldBody), next.doc.content(nextBody)
+	required := nextBody["required"] == true && oldBody["required"] != true
 	switch {
-	case nextBody["required"] == true && len(sent) == 0:
+	case required && len(sent) == 0:
 		c.breaks(at, "is now required")
 	case len(sent) > 0 && len(read) == 0:
 		c.unsure(at, ignored)
-	case nextBody["required"] == true && oldBody["required"] != true:
+	case required:
 		c.unsure(at, "is now required, and callers could leave it out")
 		fallthrough
 	default:
