@@ -13,7 +13,7 @@ import (
 	"github.com/fnmesh/fnmesh/routing"
 )
 
-// Each benchmark holds both sides of a ratio in docs/performance.md.
+// A benchmark that compares holds both sides, so that one run gives the ratio.
 
 // fleet returns n functions, each with a 90/10 split over the first two of its
 // ten revisions.
@@ -116,6 +116,11 @@ func (instantReplica) RoundTrip(*http.Request) (*http.Response, error) {
 
 // BenchmarkPipeline has every core call one function with no network between.
 // Run it with -cpu 1,2,4 to see how the router scales, and with -mutexprofile.
+// It does little but allocate, so the collector needs a core too: try GOGC=800.
+//
+// No lock is shared by all calls. A replica's address has one for its idle
+// connections, a revision for the starts and answers that show a swamp, a function
+// for its retry budget and its calls' durations, and all rollouts one for tries.
 func BenchmarkPipeline(b *testing.B) {
 	router, err := routing.New(fleet(10), routing.WithTransport(instantReplica{}))
 	if err != nil {

@@ -80,7 +80,7 @@ func (c *conn) roundTrip(r *http.Request, m *message) (*http.Response, error) {
 		c.pool.put(c)
 		return nil, context.Cause(ctx)
 	}
-	stop := context.AfterFunc(ctx, c.abort)
+	stop := context.AfterFunc(ctx, c.abort) // not free, but it ends a call whose caller has left
 	resp, err := c.exchange(r, m)
 	if err != nil {
 		stop()

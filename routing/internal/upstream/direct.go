@@ -16,6 +16,7 @@ import (
 // direct is an HTTP/1.1 transport for plain requests. It writes and reads on
 // the caller's goroutine, where http.Transport hands each request to two
 // others; docs/performance.md has what that saves. net/http does its parsing.
+// Every forwarding test runs on both, and property tests compare them.
 type direct struct {
 	generation *generation
 	pools      sync.Map    // *pool by host

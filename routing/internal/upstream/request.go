@@ -20,7 +20,8 @@ type message struct{ bytes []byte }
 // begin writes the head of r, if r is plain: nothing about it needs a second
 // goroutine or a feature of http.Transport, and nothing in it needs escaping or
 // refusing. It writes what [http.Request.Write] would, without the cost of sorting
-// and cleaning headers; docs/performance.md has what that saves.
+// and cleaning headers. That is worth keeping only while it saves 3% of a gateway
+// hop: give internal/bench a build that calls Request.Write, with -also.
 func (m *message) begin(r *http.Request) (plain bool) {
 	sized := r.ContentLength > 0
 	switch r.Method {
