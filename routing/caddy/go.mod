@@ -5,8 +5,8 @@ go 1.26.0
 require (
 	github.com/caddyserver/caddy/v2 v2.11.9
 	github.com/prometheus/client_golang v1.24.1
-	github.com/fnmesh/fnmesh v0.0.0-20261231100948-9b00add54998
-	github.com/fnmesh/fnmesh/routing/telemetry v0.0.0-20261231100948-9b00add54998
+	github.com/fnmesh/fnmesh v0.0.0-20261231121519-47656b194938
+	github.com/fnmesh/fnmesh/routing/telemetry v0.0.0-20261231121519-47656b194938
 	github.com/stretchr/testify v1.12.1
 	golang.org/x/crypto v0.57.0
 )
