@@ -139,7 +139,9 @@ func (s Server) Serve(ctx context.Context, handler http.Handler) error {
 	log.Info("draining", "in_flight", g.inFlight.Load())
 	time.Sleep(delay)
 	err := shutDown(calls, server, g, tasks, cmp.Or(s.DrainTimeout, 25*time.Second))
-	<-stopped
+	if served := <-stopped; !errors.Is(served, http.ErrServerClosed) {
+		return errors.Join(served, err)
+	}
 	return err
 }
 
