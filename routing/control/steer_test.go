@@ -213,6 +213,7 @@ func TestAShadowWorksInEveryScope(t *testing.T) {
 					require.Equal(t, "2.0.0", g.get(c.path, strconv.Itoa(user)).Header().Get("Fnmesh-Revision"))
 					time.Sleep(100 * time.Millisecond)
 				}
+				synctest.Wait() // for the last copies
 				require.Equal(t, control.Running, g.function().Rollout.Phase)
 				for _, tag := range c.canaries {
 					require.NotEmpty(t, s.values[tag], tag)
