@@ -27,7 +27,8 @@
 //	}
 //
 // This is the public entrance. FUNCTION is NAME or NAME-REF. It and each TEXT may hold
-// placeholders, and a key or attribute that comes out empty is left out.
+// placeholders, and a key or attribute that comes out empty is left out. A request that comes
+// before its TLS handshake ends may be a replay, so the function gets "Early-Data: 1" (RFC 8470).
 //
 //	fnmesh_mesh [MATCHER] [RANGE...]
 //

@@ -246,6 +246,11 @@ func TestOrdinaryZoo(t *testing.T) {
 		{name: "a rare tenant fails", canary: when(func(v visit) bool { return v.r.Header.Get("Tenant") != "" }, answers(500)), signal: "errors", words: "with tenant=#",
 			ask: rarely(func(r *http.Request) { r.Header.Set("Tenant", "acme") })},
 		{name: "GraphQL errors", canary: says(json, `{"data":null,"errors":[{"message":"no"}]}`), baseline: says(json, `{"data":{}}`), signal: "errors", words: "GraphQL"},
+		{name: "GraphQL errors beside data", baseline: says(json, `{"data":{}}`), signal: "errors", words: "GraphQL", canary: func(v visit) {
+			v.Header().Set("Content-Type", "application/graphql-response+json")
+			v.WriteHeader(294)
+			io.WriteString(v, `{"data":{"price":null},"errors":[{"message":"no"}]}`)
+		}},
 		{name: "JSON-RPC errors", canary: says(json, `{"jsonrpc":"2.0","error":{},"id":1}`), baseline: says(json, `{"jsonrpc":"2.0","result":7,"id":1}`), signal: "errors", words: "JSON-RPC"},
 		{name: "gRPC-Web Internal", canary: framed(grpcWeb, 0x80, "grpc-status:13\r\n"), baseline: framed(grpcWeb, 0x80, "grpc-status:0\r\n"), signal: "errors", words: "grpc-status 13"},
 		{name: "a Connect stream fails", canary: framed(connect, 2, `{"error":{"code":"internal"}}`), baseline: framed(connect, 2, "{}"), signal: "errors"},
