@@ -221,6 +221,14 @@ func (s *Status) remedy(fn control.FunctionStatus, tag string) string {
 	if r := fn.Rollout; r != nil && r.Plan.OneWay && r.Phase == control.Promoted && r.Canary == tag {
 		return "Its rollout was one-way, so deploy a fix."
 	}
+	if r := fn.Rollout; r != nil && r.Watch != "" && r.Phase == control.Promoted && r.Alarm == "" {
+		switch tag {
+		case r.Canary:
+			return fmt.Sprintf("Its watch is judging it. To go back now, run `gateway promote %s %s`.", fn.Name, r.Baseline)
+		case r.Baseline:
+			return fmt.Sprintf("The watch on %s is trying it as the way back, so leave it deployed.", r.Canary)
+		}
+	}
 	untried := ""
 	for _, r := range fn.Revisions {
 		calls := s.Traffic[fn.Name][r.Tag]
@@ -234,7 +242,7 @@ func (s *Status) remedy(fn control.FunctionStatus, tag string) string {
 		}
 	}
 	if untried != "" {
-		return fmt.Sprintf("Nothing shows that %s is any better, so first call /release/%s/%[1]s. If it is, run `gateway withdraw %[2]s %[3]s`.", untried, fn.Name, tag)
+		return fmt.Sprintf("Nothing shows that %s is any better, so first try a failing path under /release/%s/%[1]s. If it is, run `gateway withdraw %[2]s %[3]s`.", untried, fn.Name, tag)
 	}
 	return "No sound revision can take its calls, so look at its logs."
 }

@@ -19,7 +19,8 @@ type RolloutStatus struct {
 	// Verdict says, for people, what the rollout is waiting for or why it ended.
 	Verdict string `json:"verdict"`
 	// Watch says, for people, how the watch after its promotion stands. It is empty if
-	// there is none. Alarm tells of harm that the watch has found and could not undo.
+	// there is none. After a rollout that failed or was aborted, it is of the promotion before.
+	// Alarm tells of harm that the watch has found and could not undo.
 	Watch string `json:"watch,omitempty"`
 	Alarm string `json:"alarm,omitempty"`
 	// OnCanary and OnBaseline are zero once the rollout and its watch are over.
@@ -129,12 +130,16 @@ func (r *RolloutStatus) addFigures(j evidence.Judgement) {
 }
 
 func (r *RolloutStatus) addWatch(j evidence.Judged, alarm string) {
-	r.addFigures(j.Judgement)
-	left := time.Until(r.Since.Add(state.WatchTime(r.Rollout, !j.Unproven || j.Step.Held != nil)))
-	r.Watch, r.Alarm = "watching: "+j.Why, alarm
-	if left > 0 {
-		r.Watch = fmt.Sprintf("watching for another %v: %s", left.Round(time.Second), j.Why)
+	watched, words := j.Step.Rollout, "watching"
+	if watched.ID == r.ID {
+		r.addFigures(j.Judgement)
+	} else {
+		words += " " + watched.Canary + " again"
 	}
+	if left := time.Until(watched.Since.Add(state.WatchTime(watched, !j.Unproven || j.Step.Held != nil))); left > 0 {
+		words += fmt.Sprint(" for another ", left.Round(time.Second))
+	}
+	r.Watch, r.Alarm = words+": "+j.Why, alarm
 }
 
 func signalsOf(v verdict.Verdict) (all []SignalStatus) {

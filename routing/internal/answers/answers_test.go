@@ -50,6 +50,7 @@ func learnt(t testing.TB, original, candidate answers.Answer) (r result) {
 func TestPaths(t *testing.T) {
 	for _, c := range []struct{ original, candidate, differs, added string }{
 		{`{"a":1,"b":[1.50,"é",0]}`, "\ufeff" + ` { "b" : [15e-1, "\u00e9", -0.0], "a" : 1.0 }`, "", ""},
+		{`{"Fnmesh-Revision":["v1"],"HTTP_FNMESH_REVISION":"v1","revision":1}`, `{"Fnmesh-Revision":["v2"],"HTTP_FNMESH_REVISION":"v2","revision":2}`, "revision", ""},
 		{`[100,0.01]`, `[1E+2,10e-3]`, "", ""},
 		{`{"id":9007199254740993}`, `{"id":9007199254740992}`, "id", ""},
 		{`{"a":1,"b":null,"c":true,"d":10,"e":1}`, `{"a":"1","c":"true","d":1,"e":-1}`, "a b c d e", ""},

@@ -150,6 +150,9 @@ func (r *reading) count(found, others []difference) map[string]int {
 		noisy[d.at] = !d.sort && !d.order
 	}
 	for _, d := range found {
+		if d.at.echoesRevision() {
+			continue
+		}
 		p := r.path(d.at)
 		text := cmp.Or(p.text, Body)
 		switch {
@@ -165,6 +168,16 @@ func (r *reading) count(found, others []difference) map[string]int {
 	}
 	return counts
 }
+
+// echoesRevision reports whether a place repeats the request header that tells each side its tag.
+func (at *place) echoesRevision() bool {
+	if at != nil && at.element {
+		at = at.parent
+	}
+	return at != nil && revisionKey.MatchString(at.key)
+}
+
+var revisionKey = regexp.MustCompile(`^(?i)(http_)?fnmesh[-_]revision$`)
 
 func (r *reading) path(at *place) path {
 	if at == nil || at.parent == nil {

@@ -52,7 +52,7 @@ func (c *Collector) newEvidence(s state.Step, before *trial) *evidence {
 		arm.Names = [2]string{r.Baseline, tag}
 		e.arms[tag], shares = verdict.New(arm), append(shares, s.Weights[tag])
 		e.judges[tag], e.judges[r.Baseline] = []*verdict.Trial{e.arms[tag]}, append(e.judges[r.Baseline], e.arms[tag])
-		if before != nil && before.Rollout.ID == r.ID && before.arms[tag] != nil {
+		if before != nil && before.Rollout.ID == r.ID && before.Rollout.Baseline == r.Baseline && before.arms[tag] != nil {
 			e.arms[tag].Inherit(before.arms[tag])
 		}
 	}

@@ -260,7 +260,7 @@ func (in Inputs) inUse(name string, o *overlay, a arrival, now time.Time) bool {
 
 // obstacle says why an arrival's rollout cannot start now, or returns "".
 func (in Inputs) obstacle(name string, o *overlay, saved *functionState, a arrival, now time.Time) string {
-	l, r := saved.Deploys, saved.Rollout
+	l, r, suspect := saved.Deploys, saved.Rollout, saved.watching()
 	byHand := saved.weightsByHand()
 	switch {
 	case a.Unready:
@@ -269,9 +269,9 @@ func (in Inputs) obstacle(name string, o *overlay, saved *functionState, a arriv
 		return fmt.Sprintf("change %d set weights by hand, which hold until they are cleared", byHand.Entry)
 	case a.within != "" && !in.inUse(name, o, a, now):
 		return "nobody has called " + a.within + " lately"
-	case saved.watched() && saved.look() != nil && l.waited(a.Tag, now) < 12*r.Plan.Interval:
+	case suspect != nil && saved.look() != nil && l.waited(a.Tag, now) < 12*suspect.Plan.Interval:
 		// It would be judged against the suspect, and whatever fault they share would pass.
-		return r.Canary + " is under suspicion, and its watch goes first"
+		return suspect.Canary + " is under suspicion, and its watch goes first"
 	case !r.active():
 		return ""
 	}

@@ -132,7 +132,8 @@ func (d *Draft) attempt(action Action, why string, edit func(*Draft) error) (Ent
 	if err := d.check(); err != nil {
 		return Entry{}, err
 	}
-	if d.changed() {
+	onlyTheRollout := slices.Contains([]Action{ActionStart, ActionPause, ActionResume, ActionAbort}, action)
+	if d.changed() && (!onlyTheRollout || !d.saved.Watch.setAside()) {
 		d.endWatch()
 	}
 	entry := d.record(action, why)

@@ -180,7 +180,7 @@ func (in Inputs) Compose(careful bool, now time.Time) *Composite {
 	in.releases(out, now)
 	in.sides(out)
 	for name, saved := range in.Document.Functions {
-		if r := saved.Rollout; saved.judged() {
+		if r := saved.judged(); r != nil {
 			out.Steps[name] = Step{
 				ID: r.stepID(), Function: name, Rollout: r.Rollout, Lead: r.members(name)[0],
 				Canaries: r.canaries(), Weights: r.weights(r.canaries()), Held: out.hold(name, r.Rollout),

@@ -126,6 +126,11 @@ func (fn *functionState) validate() error {
 			return fmt.Errorf("%v is overridden twice", o)
 		}
 	}
+	if fn.Watch.setAside() {
+		if r := fn.Watch.Of; r.Phase != Promoted || !mayOverlap(r.Plan) || r.validate() != nil {
+			return errors.New("its watch is of no rollout that a later one could follow")
+		}
+	}
 	if fn.Rollout != nil {
 		return fn.Rollout.validate()
 	}
@@ -162,7 +167,7 @@ func (st *Document) forget(keep int) {
 		}
 	}
 	maps.DeleteFunc(st.Functions, func(_ string, fn *functionState) bool {
-		if !fn.watched() {
+		if !fn.watched() && (!fn.Watch.setAside() || !fn.Rollout.active()) {
 			fn.Watch = nil
 		}
 		if fn.look() == nil {
@@ -194,7 +199,7 @@ func (st *Document) IsActive(id int) bool {
 // IsJudged reports whether the rollout with this ID is under way, or watched.
 func (st *Document) IsJudged(id int) bool {
 	for _, saved := range st.Functions {
-		if saved.judged() && saved.Rollout.ID == id {
+		if r := saved.judged(); r != nil && r.ID == id {
 			return true
 		}
 	}

@@ -24,7 +24,7 @@ type look struct {
 
 // look returns the one of the step that the rollout is at, or nil.
 func (fn *functionState) look() steer.Look {
-	if fn.Look == nil || !fn.judged() || fn.Look.Step != fn.Rollout.stepID() {
+	if r := fn.judged(); fn.Look == nil || r == nil || fn.Look.Step != r.stepID() {
 		return nil
 	}
 	return fn.Look.Draws
@@ -36,7 +36,7 @@ func (d *Draft) setLook(draws steer.Look, judge uint64) {
 		users += len(draw.Users)
 		return users > maxLooked
 	})
-	r, old := d.saved.Rollout, d.saved.look()
+	r, old := d.saved.judged(), d.saved.look()
 	switch {
 	case len(draws)+len(old) == 0 || reflect.DeepEqual(draws, old):
 	case old != nil && d.saved.Look.Judge != judge && d.now.Sub(d.saved.Look.Since) < r.Plan.Interval:

@@ -93,7 +93,7 @@ func (in Inputs) Warnings(serving *Composite, now time.Time) []string {
 			for _, warning := range in.looseEnds(name, saved.Rollout.Rollout, o) {
 				ours = append(ours, name+": "+warning)
 			}
-			if r := saved.Rollout; o.watched && baselineLost(o, r.Baseline) != "" {
+			if r := saved.watching(); o.watched && baselineLost(o, r.Baseline) != "" {
 				ours = append(ours, fmt.Sprintf("%s: if %s does harm, the watch cannot undo it: %s", name, r.Canary, baselineLost(o, r.Baseline)))
 			}
 		}

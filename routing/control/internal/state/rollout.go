@@ -202,6 +202,9 @@ func (d *Draft) endRollout(phase Phase) {
 	if r := d.saved.Rollout; r.active() {
 		r.Phase, r.Since = phase, d.now
 		d.tell(string(phase))
+		if w := d.saved.Watch; w.setAside() {
+			w.Of.Since = d.now // from which its time runs again
+		}
 		if r.Plan.Within != "" {
 			d.retreatWithin(r.Rollout)
 		}

@@ -143,6 +143,7 @@ func (d *Draft) baseline(view *overlay, plan Plan, canaries []string) (string, e
 }
 
 func (d *Draft) startRollout(s sides) {
+	d.setWatchAside(s)
 	if old := d.saved.Rollout; old.active() && old.Canary == s.canary.Tag && old.Plan.Within == s.plan.Within {
 		d.tell(string(Aborted)) // with no retreat, which might withdraw this canary
 	} else {

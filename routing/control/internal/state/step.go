@@ -57,9 +57,9 @@ func Advance(judged Step, v Verdict) Change {
 	return func(d *Draft) (Entry, error) {
 		d.open(judged.Function)
 		d.automatic, d.doc.amended = true, false
-		r := d.saved.Rollout
+		r := d.saved.judged()
 		switch {
-		case !d.saved.judged() || r.stepID() != judged.ID:
+		case r == nil || r.stepID() != judged.ID:
 			return Entry{}, nil
 		case judged.Watch:
 			return d.keepWatch(v, judged.Held != nil), nil

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/fnmesh/fnmesh/revision"
@@ -21,6 +22,15 @@ type watch struct {
 	Before verdict.Norms `json:"before,omitempty"`
 	// Alarm is why it has been raised, for as long as that holds.
 	Alarm string `json:"alarm,omitempty"`
+
+	// Of is its rollout, once a later one is the function's latest.
+	Of *savedRollout `json:"of,omitempty"`
+	// Left is when the baseline last had the calls, unless that is the rollout's Since.
+	Left time.Time `json:"left,omitzero"`
+	// Earlier has the further ways back, nearest first, and Shared the baselines that it has
+	// given up since they fail too.
+	Earlier []wayBack `json:"earlier,omitempty"`
+	Shared  []string  `json:"shared,omitempty"`
 }
 
 // longestWatch is that of a promotion which stays unproven.
@@ -35,11 +45,27 @@ func WatchTime(r Rollout, proven bool) time.Duration {
 	return cmp.Or(r.Plan.Watch, usual)
 }
 
-func (fn *functionState) watched() bool {
-	return fn.Watch != nil && fn.Rollout != nil && fn.Rollout.ID == fn.Watch.Rollout && fn.Rollout.Phase == Promoted
+// watching returns the rollout whose watch is in force, or nil.
+func (fn *functionState) watching() *savedRollout {
+	switch w, latest := fn.Watch, fn.Rollout; {
+	case w == nil || latest == nil || latest.active():
+	case latest.Phase != Promoted:
+		return w.Of
+	case latest.ID == w.Rollout:
+		return latest
+	}
+	return nil
 }
 
-func (fn *functionState) judged() bool { return fn.Rollout.active() || fn.watched() }
+func (fn *functionState) watched() bool { return fn.watching() != nil }
+
+// judged returns the rollout that is under way or watched, or nil.
+func (fn *functionState) judged() *savedRollout {
+	if fn.Rollout.active() {
+		return fn.Rollout
+	}
+	return fn.watching()
+}
 
 func (fn *functionState) before() verdict.Norms {
 	if !fn.watched() {
@@ -70,7 +96,9 @@ func (d *Draft) fellows() (names []string) {
 func (d *Draft) beginWatch(norms map[string]verdict.Norms) {
 	if r := d.saved.Rollout; r.Plan.Watch >= 0 {
 		for _, name := range d.fellows() {
-			d.doc.Functions[name].Watch = &watch{Rollout: r.ID, Before: norms[name]}
+			fn, w := d.doc.Functions[name], &watch{Rollout: r.ID, Before: norms[name]}
+			w.succeed(fn.Watch)
+			fn.Watch = w
 		}
 	}
 }
@@ -88,10 +116,14 @@ func (d *Draft) endWatch() {
 
 // keepWatch acts on a verdict of the watch. An idle one only runs out.
 func (d *Draft) keepWatch(v Verdict, idle bool) Entry {
-	r, w := d.saved.Rollout, d.saved.Watch
+	r, w := d.saved.watching(), d.saved.Watch
 	stuck := d.cannotGoBack(v.Callers)
 	if stuck != "" || idle {
 		v.Look = nil
+	} else if v.Shared != "" {
+		if entry := d.goFurtherBack(v.Shared); entry.ID != 0 {
+			return entry
+		}
 	}
 	d.setLook(v.Look, v.Judge)
 
@@ -109,6 +141,7 @@ func (d *Draft) keepWatch(v Verdict, idle bool) Entry {
 	switch {
 	case alarm != "" && w.Alarm == "":
 		w.Alarm = alarm
+		d.showWatched()
 		d.say("%s may be doing harm, and still serves: %s", r.Canary, cmp.Or(stuck, "no second look can tell"))
 		d.record(ActionAlarm, alarm)
 		entry := &d.doc.History[len(d.doc.History)-1]
@@ -127,19 +160,19 @@ func (d *Draft) keepWatch(v Verdict, idle bool) Entry {
 
 // cannotGoBack says why the baseline must not serve again, if there is a reason.
 func (d *Draft) cannotGoBack(callers []string) string {
-	r := d.saved.Rollout
+	r := d.saved.watching()
 	if r.Plan.OneWay {
 		return "the rollout is one-way"
 	}
 	fellows := d.fellows()
 	for _, name := range fellows {
 		m := d.member(name)
-		if lost := baselineLost(m.view(), m.saved.Rollout.Baseline); lost != "" {
+		if lost := baselineLost(m.view(), cmp.Or(m.saved.watching(), m.saved.Rollout).Baseline); lost != "" {
 			return About(name, r.Rollout, lost)
 		}
 	}
 	for _, e := range d.in.Document.History {
-		if e.Action == ActionPromote && e.Time.After(r.Since) && slices.Contains(callers, e.Function) && !slices.Contains(fellows, e.Function) {
+		if e.Action == ActionPromote && e.Time.After(cmp.Or(d.saved.Watch.Left, r.Since)) && slices.Contains(callers, e.Function) && !slices.Contains(fellows, e.Function) {
 			return fmt.Sprintf("its caller %s has been promoted since, and may need it", e.Function)
 		}
 	}
@@ -160,6 +193,8 @@ func baselineLost(o *overlay, tag string) string {
 
 // revert brings back the baseline of each function, and returns the open one's entry.
 func (d *Draft) revert(why string) (entry Entry) {
+	d.showWatched()
+	shared := d.saved.Watch.Shared // of which a release has none
 	for _, name := range d.fellows() {
 		m := d.member(name)
 		r := m.saved.Rollout
@@ -169,11 +204,14 @@ func (d *Draft) revert(why string) (entry Entry) {
 		if _, alias := m.view().Aliases[r.Plan.Within]; alias {
 			m.put(Override{Kind: KindAlias, Name: r.Plan.Within, To: revision.To(r.Baseline)})
 		}
-		m.put(Override{Kind: KindWithdrawn, Name: r.Canary})
+		harmful := append([]string{r.Canary}, shared...)
+		for _, tag := range harmful {
+			m.put(Override{Kind: KindWithdrawn, Name: tag})
+		}
 		if r.Plan.Within == "" {
 			m.settle(r.Baseline)
 		}
-		m.say("%s withdrawn; %s serves again", r.Canary, r.Baseline)
+		m.say("%s withdrawn; %s serves again", strings.Join(harmful, ", "), r.Baseline)
 		if e := m.record(ActionFail, why); name == d.name {
 			entry = e
 		}
@@ -184,7 +222,7 @@ func (d *Draft) revert(why string) (entry Entry) {
 // watch has the router tell of the calls that a promoted canary serves. It moves none,
 // but for a second look or a verdict that is not saved yet.
 func (in Inputs) watch(name string, o *overlay, saved *functionState) {
-	r := saved.Rollout
+	r := saved.watching()
 	serves := slices.Equal(leadsTo(o.set, revision.To(r.Plan.Within)), []string{r.Canary})
 	if r.Plan.Within == "" {
 		serves = in.shares(name, o)[r.Canary] == 1

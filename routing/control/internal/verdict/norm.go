@@ -127,14 +127,50 @@ func (n *norm) save() map[string]float64 {
 
 func (s *slicing) restoreNorms(norms Norms) {
 	for name, saved := range norms {
-		one := s.whole
-		if name != "" {
-			one = s.find(account.Slice{Kind: account.ByRoute, Name: name})
-		}
-		if one != nil {
+		if one := s.saved(name); one != nil {
 			one.norm = restoreNorm(saved)
 		}
 	}
+}
+
+// FailingNoMoreThan returns n with no more failures or hangs in a route than the earlier norms
+// have there, or in all if they lack it. It is for a baseline whose faults may be no habits.
+func (n Norms) FailingNoMoreThan(earlier Norms) Norms {
+	capped := Norms{}
+	for name, saved := range n {
+		most, known := earlier[name]
+		if !known {
+			most = earlier[""]
+		}
+		capped[name] = maps.Clone(saved)
+		for _, h := range []harm{failure, hang} {
+			if key := h.charge().key; saved[key] > most[key] {
+				capped[name][key] = most[key]
+			}
+		}
+	}
+	return capped
+}
+
+// capFailures forgets the failures and hangs that the saved norms do not own to.
+func (s *slicing) capFailures(norms Norms) {
+	for name, saved := range norms {
+		one := s.saved(name)
+		for _, h := range []harm{failure, hang} {
+			if most := saved[h.charge().key]; one != nil && one.norm.rates[h].mean() > most+leastRate {
+				one.norm.rates[h].harmed = most * one.norm.rates[h].calls
+				one.monitors[h].shared = 0
+			}
+		}
+	}
+}
+
+// saved returns the slice that has this name among [Norms], or nil if there is no room for it.
+func (s *slicing) saved(name string) *slice {
+	if name == "" {
+		return s.whole
+	}
+	return s.find(account.Slice{Kind: account.ByRoute, Name: name})
 }
 
 func restoreNorm(saved map[string]float64) (n norm) {

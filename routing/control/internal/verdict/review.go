@@ -83,6 +83,23 @@ func (t *Trial) postpone(q *inquest, now time.Time) {
 		m.wait = min(m.wait, max(t.criteria.lapse(), 4*t.skip()))
 	}
 	m.sharedUntil, m.stranded = now.Add(m.wait), 2*float64(q.unreachable) > q.calls[baseline].calls
+	if q.harm <= hang && q.calls[baseline].harmed >= 3 && !m.stranded {
+		t.shared.add(q, t.criteria.lapse(), t.describe(q.slice, q.harm))
+	}
+}
+
+// A spell is a time in which second looks have found both revisions failing.
+type spell struct {
+	from, to time.Time
+	what     string
+}
+
+// add extends the spell, or begins another after a gap.
+func (s *spell) add(q *inquest, gap time.Duration, what string) {
+	if q.harmed[0].Sub(s.to) >= gap {
+		s.from = q.harmed[0]
+	}
+	s.to, s.what = q.harmed[1], what
 }
 
 // excuse takes the users whom the baseline harms too, or else all who were drawn again,

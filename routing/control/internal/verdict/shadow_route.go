@@ -164,8 +164,10 @@ func (s *Shadow) accept(paths []string) string {
 		how = "restore it, and start its rollout with "
 	}
 	switch {
-	case flags == nil || slices.Contains(paths, answers.Status):
+	case flags == nil:
 		return ""
+	case slices.Contains(paths, answers.Status):
+		return "; it gives another status, or no answer at all"
 	case slices.Contains(paths, "*"): // which would accept every field
 		return "; the * hides a key that few users have had, so if that is meant, " + how + "-expect and its name"
 	}

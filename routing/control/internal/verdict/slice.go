@@ -126,6 +126,7 @@ func (t *Trial) Inherit(earlier *Trial) {
 		return
 	}
 	t.slicing, earlier.slicing = earlier.slicing, newSlicing()
+	t.capFailures(t.criteria.Before)
 	for h := range t.whole.monitors {
 		t.whole.monitors[h].settled = false
 	}

@@ -23,7 +23,7 @@ func (t *Trial) survey(v *Verdict) (words string) {
 		switch {
 		case s.Kind == account.ByCaller:
 			v.Callers = append(v.Callers, s.Name)
-		case s.Kind == account.ByRoute && !s.passing() && s.calls[canary]+s.norm.logWait.n > 0:
+		case s.Kind == account.ByRoute && !s.passing() && (s.calls[canary]+s.norm.logWait.n > 0 || s.norm.rates[failure].harmed > 0):
 			v.Routes = append(v.Routes, Route{s.Name, s.calls[canary], s.calls[baseline], int(s.monitors[failure].canary.harmed)})
 		}
 	}
@@ -71,7 +71,7 @@ func (t *Trial) leftOpen() string {
 func (t *Trial) failingOnBoth() (found *slice) {
 	for _, s := range t.all {
 		own := s.monitors[failure].canary
-		if s.Kind != account.ByRoute || own.harmed < 2 || own.mean() <= 0.5 || s.norm.rates[failure].mean() <= 0.5 {
+		if s.Kind != account.ByRoute || own.mean() <= 0.5 || s.norm.rates[failure].mean() <= 0.5 {
 			continue
 		}
 		if found == nil || cmp.Or(cmp.Compare(own.harmed, found.monitors[failure].canary.harmed), cmp.Compare(found.Name, s.Name)) > 0 {

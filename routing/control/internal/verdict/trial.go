@@ -53,7 +53,8 @@ type Trial struct {
 	forecasts map[string]forecast
 
 	slicing
-	opened int // inquests
+	opened int   // inquests
+	shared spell // in a watch
 	// excused are the users who count against neither side, with their runs of good calls.
 	excused map[uint64]int
 }

@@ -37,7 +37,7 @@ export function arrange({ status, history }) {
     warned: troubled.filter((fn) => fn.tone === "warn"),
     rollouts: byRollout(all.filter((fn) => underWay(fn.rollout))),
     stopped: byRollout(all.filter((fn) => wasStopped(fn, status.time))).sort(([a], [b]) => secondsBetween(a.rollout.since, b.rollout.since)),
-    watched: byRollout(all.filter((fn) => fn.rollout?.watch)),
+    watched: byRollout(all.filter((fn) => fn.rollout?.watch && fn.rollout.phase === "promoted")),
     waiting: all.flatMap((fn) => fn.revisions.filter((r) => r.waits).map((revision) => ({ fn, revision }))),
     links: links(status.callers ?? {}, functions),
     streams: sum(all.flatMap((fn) => fn.revisions), (r) => r.streams ?? 0),

@@ -62,7 +62,7 @@ function coverage({ peers }, leader) {
 // endedCard shows a rollout that was stopped, or whose canary is watched.
 export function endedCard(members, { status, history }) {
   const [{ rollout: r, ending }] = members, alarm = members.find((fn) => fn.rollout.alarm)?.rollout.alarm;
-  const [tone, state] = alarm ? ["bad", "alarm"] : r.watch ? ["accent", "watched"] : [r.phase === "failed" ? "bad" : "warn", r.phase];
+  const [tone, state] = alarm ? ["bad", "alarm"] : r.phase === "promoted" && r.watch ? ["accent", "watched"] : [r.phase === "failed" ? "bad" : "warn", r.phase];
   return card(members, { tone, state, when: `${r.phase} ${ago(r.since, status.time)}` },
     gatesAtEnd(members, history),
     h("dl.facts",
