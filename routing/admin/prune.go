@@ -182,7 +182,7 @@ func claims(fn control.FunctionStatus, files *routing.Table) (all []claim) {
 	// A canary that is held is in no rule. Once the rollout is over, a rollback
 	// needs its baseline.
 	if r := fn.Rollout; r != nil {
-		all = append(all, claim{"the latest rollout names it", append([]string{r.Canary, r.Baseline}, r.Rivals...)})
+		all = append(all, claim{"the latest rollout names it", append([]string{r.Canary, r.Baseline}, r.Rivals...)}, claim{"a watch may bring it back", r.WaysBack})
 	}
 	for _, r := range fn.Revisions {
 		if r.Waits != "" {

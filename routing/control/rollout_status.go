@@ -23,6 +23,8 @@ type RolloutStatus struct {
 	// Alarm tells of harm that the watch has found and could not undo.
 	Watch string `json:"watch,omitempty"`
 	Alarm string `json:"alarm,omitempty"`
+	// WaysBack has the tags that a watch may bring back, if later rollouts have overlapped it.
+	WaysBack []string `json:"ways_back,omitempty"`
 	// OnCanary and OnBaseline are zero once the rollout and its watch are over.
 	OnCanary   Evidence `json:"on_canary"`
 	OnBaseline Evidence `json:"on_baseline"`

@@ -121,6 +121,7 @@ func (c *Controller) Status() Status {
 			}
 			if r := fn.Rollout; r != nil {
 				r.Contract, r.Shadow, r.Compatible = in.Document.Gates(name)
+				r.WaysBack = in.Document.WaysBack(name)
 			}
 		}
 		status.Functions = append(status.Functions, fn)

@@ -2,6 +2,7 @@ package control_test
 
 import (
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"slices"
 	"strconv"
@@ -144,6 +145,39 @@ func TestNoCallGoesFurtherBack(t *testing.T) {
 			g.ok(g.AbortRollout(t.Context(), "imdb", ""))
 			return g
 		},
+		"after a rollout that was paused for a day": func(t *testing.T) *gateway {
+			opts := control.Options{Store: new(control.MemoryStore)}
+			g := afterDeploys(t, opts, "v2")
+			g.deploy(automatic("v1", "v2", "v3"))
+			g.ok(g.PauseRollout(t.Context(), "imdb", ""))
+			g.Close()
+			time.Sleep(24 * time.Hour)
+			g = start(t, automatic("v1", "v2", "v3"), opts)
+			g.ok(g.AbortRollout(t.Context(), "imdb", ""))
+			return g
+		},
+		"to a tag that was deployed again": func(t *testing.T) *gateway {
+			g := afterDeploys(t, control.Options{}, "v2", "v3")
+			g.deploy(edited(automatic("v1", "v2", "v3"), func(fn *routing.Function) { fn.Revisions[0].Image = "imdb:other" }))
+			return g
+		},
+		"past the promotion of a caller": func(t *testing.T) *gateway {
+			withDB := func(tags ...string) routing.Config {
+				cfg := automatic(tags...)
+				cfg.Functions["db"] = pair().Functions["db"]
+				return cfg
+			}
+			g := afterDeploys(t, control.Options{}, "v2")
+			g.deploy(withDB("v1", "v2"))
+			call := request(imdbPath, "u")
+			call.Header.Set("Baggage", "fnmesh.from=db,fnmesh.depth=1")
+			g.Router().Mesh().ServeHTTP(httptest.NewRecorder(), call)
+			time.Sleep(time.Second)
+			g.ok(g.Promote(t.Context(), "db", "v8", ""))
+			g.deploy(withDB("v1", "v2", "v3"))
+			g.shop(0, "v3", 10*time.Minute)
+			return g
+		},
 		"past a watch that ran its course": func(t *testing.T) *gateway {
 			g := afterDeploys(t, control.Options{}, "v2")
 			g.serveFor(time.Minute)
@@ -163,16 +197,43 @@ func TestNoCallGoesFurtherBack(t *testing.T) {
 	}
 }
 
-func TestAnOutageAfterTwoDeploysWithdrawsNeither(t *testing.T) {
+func TestAnOutageCostsAWatchNoGoodBaseline(t *testing.T) {
+	for name, c := range map[string]struct {
+		outage time.Duration
+		then   []string // are deployed
+	}{
+		"it ends at the earlier one": {150 * time.Second, []string{"v1", "v2", "v3"}},
+		"it outlasts both":           {6 * time.Minute, []string{"v1", "v2", "v3"}},
+		"the earlier one is removed": {150 * time.Second, []string{"v2", "v3"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				g := afterDeploys(t, control.Options{}, "v2", "v3")
+				assert.Equal(t, []string{"v2", "v1"}, g.function().Rollout.WaysBack)
+				g.answer = failing("all")
+				assert.Zero(t, g.trickle(imdbPath, 30*time.Second)["v1"], "a short one reaches no further back")
+				g.trickle(imdbPath, c.outage)
+				g.wantActions("start promote start promote hold")
+				g.answer = nil
+				g.deploy(automatic(c.then...))
+				g.shop(0, "", 8*time.Minute)
+
+				g.answer = failing("v3")
+				g.trickle(imdbPath, time.Minute)
+				assert.Contains(t, g.History()[0].What, "; v3 withdrawn; v2 serves again")
+			})
+		})
+	}
+}
+
+func TestARevisionThatReturnedIsOneWayBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := afterDeploys(t, control.Options{}, "v2", "v3")
-		g.answer = failing("all")
-		assert.Zero(t, g.trickle(imdbPath, 30*time.Second)["v1"], "a short one reaches no further back")
-		g.trickle(imdbPath, 3*time.Minute)
-		g.answer = nil
-		g.trickle(imdbPath, time.Minute)
-		g.wantActions("start promote start promote hold")
-		assert.Equal(t, map[string]int{"v3": 100}, g.trickle(imdbPath, 10*time.Second))
+		g := afterDeploys(t, control.Options{}, "v2")
+		g.ok(g.StartRollout(t.Context(), "imdb", control.Plan{Canary: "v1"}, ""))
+		g.shop(0, "v1", 10*time.Minute)
+		g.deploy(automatic("v1", "v2", "v3"))
+		g.shop(0, "v3", 10*time.Minute)
+		assert.Equal(t, []string{"v1", "v2"}, g.function().Rollout.WaysBack)
 	})
 }
 

@@ -10,5 +10,5 @@
 // found, and gives a function a "watch", a second "look", the "deploys" that a policy has seen, the
 // "sides" of past releases, and when revisions last "served". The look holds hashes of sticky keys,
 // and "notified" says how far each receiver has got, by a hash of its URL. A watch that later
-// rollouts overlap also has the rollout that it is "of", and its "earlier" baselines.
+// rollouts overlap also has the rollout that it is "of", and its "ways" back.
 package state

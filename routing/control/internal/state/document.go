@@ -126,9 +126,9 @@ func (fn *functionState) validate() error {
 			return fmt.Errorf("%v is overridden twice", o)
 		}
 	}
-	if fn.Watch.setAside() {
-		if r := fn.Watch.Of; r.Phase != Promoted || !mayOverlap(r.Plan) || r.validate() != nil {
-			return errors.New("its watch is of no rollout that a later one could follow")
+	if fn.Watch != nil {
+		if err := fn.Watch.validate(fn.Rollout); err != nil {
+			return err
 		}
 	}
 	if fn.Rollout != nil {

@@ -202,9 +202,7 @@ func (d *Draft) endRollout(phase Phase) {
 	if r := d.saved.Rollout; r.active() {
 		r.Phase, r.Since = phase, d.now
 		d.tell(string(phase))
-		if w := d.saved.Watch; w.setAside() {
-			w.Of.Since = d.now // from which its time runs again
-		}
+		d.resumeWatch()
 		if r.Plan.Within != "" {
 			d.retreatWithin(r.Rollout)
 		}

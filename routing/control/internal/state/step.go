@@ -172,7 +172,7 @@ func (d *Draft) finish(v Verdict) Entry {
 	d.promote(winner)
 	d.tellGate()
 	entry := d.record(ActionPromote, why)
-	d.beginWatch(v.Norms)
+	d.beginWatch(v)
 	return entry
 }
 

@@ -22,15 +22,16 @@ type watch struct {
 	Before verdict.Norms `json:"before,omitempty"`
 	// Alarm is why it has been raised, for as long as that holds.
 	Alarm string `json:"alarm,omitempty"`
+	// Callers are the functions that have called, which fresh evidence would not tell.
+	Callers []string `json:"callers,omitempty"`
 
 	// Of is its rollout, once a later one is the function's latest.
 	Of *savedRollout `json:"of,omitempty"`
-	// Left is when the baseline last had the calls, unless that is the rollout's Since.
-	Left time.Time `json:"left,omitzero"`
-	// Earlier has the further ways back, nearest first, and Shared the baselines that it has
-	// given up since they fail too.
-	Earlier []wayBack `json:"earlier,omitempty"`
-	Shared  []string  `json:"shared,omitempty"`
+	// Ways has, if rollouts have overlapped it, its own baseline and then earlier ones. It is
+	// trying the one at Way and, if that is an earlier one, does so at least Until then.
+	Ways  []wayBack `json:"ways,omitempty"`
+	Way   int       `json:"way,omitempty"`
+	Until time.Time `json:"until,omitzero"`
 }
 
 // longestWatch is that of a promotion which stays unproven.
@@ -93,11 +94,24 @@ func (d *Draft) fellows() (names []string) {
 	return names
 }
 
-func (d *Draft) beginWatch(norms map[string]verdict.Norms) {
+// noteCallers reports whether any is new. It keeps a few hundred.
+func (w *watch) noteCallers(names []string) bool {
+	const most = 256
+	known := len(w.Callers)
+	for _, name := range names {
+		if len(w.Callers) < most && !slices.Contains(w.Callers, name) {
+			w.Callers = append(w.Callers, name)
+		}
+	}
+	return len(w.Callers) > known
+}
+
+func (d *Draft) beginWatch(v Verdict) {
 	if r := d.saved.Rollout; r.Plan.Watch >= 0 {
 		for _, name := range d.fellows() {
-			fn, w := d.doc.Functions[name], &watch{Rollout: r.ID, Before: norms[name]}
-			w.succeed(fn.Watch)
+			fn, w := d.doc.Functions[name], &watch{Rollout: r.ID, Before: v.Norms[name]}
+			w.noteCallers(v.Callers)
+			d.succeed(w, fn.Watch)
 			fn.Watch = w
 		}
 	}
@@ -117,13 +131,13 @@ func (d *Draft) endWatch() {
 // keepWatch acts on a verdict of the watch. An idle one only runs out.
 func (d *Draft) keepWatch(v Verdict, idle bool) Entry {
 	r, w := d.saved.watching(), d.saved.Watch
-	stuck := d.cannotGoBack(v.Callers)
+	d.doc.amended = w.noteCallers(v.Callers)
+	stuck := d.cannotGoBack()
+	if entry, changed := d.chooseWayBack(v, stuck != "" || idle); changed {
+		return entry
+	}
 	if stuck != "" || idle {
 		v.Look = nil
-	} else if v.Shared != "" {
-		if entry := d.goFurtherBack(v.Shared); entry.ID != 0 {
-			return entry
-		}
 	}
 	d.setLook(v.Look, v.Judge)
 
@@ -159,21 +173,34 @@ func (d *Draft) keepWatch(v Verdict, idle bool) Entry {
 }
 
 // cannotGoBack says why the baseline must not serve again, if there is a reason.
-func (d *Draft) cannotGoBack(callers []string) string {
+func (d *Draft) cannotGoBack() string {
 	r := d.saved.watching()
 	if r.Plan.OneWay {
 		return "the rollout is one-way"
 	}
-	fellows := d.fellows()
-	for _, name := range fellows {
+	for _, name := range d.fellows() {
 		m := d.member(name)
 		if lost := baselineLost(m.view(), cmp.Or(m.saved.watching(), m.saved.Rollout).Baseline); lost != "" {
 			return About(name, r.Rollout, lost)
 		}
 	}
+	since := r.Since
+	if w := d.saved.Watch; len(w.Ways) > 0 {
+		since = w.Ways[w.Way].Left
+	}
+	if caller := d.promotedCaller(since); caller != "" {
+		return fmt.Sprintf("its caller %s has been promoted since, and may need it", caller)
+	}
+	return ""
+}
+
+// promotedCaller returns a function that calls the open one and has been promoted apart from it
+// since a time, or "".
+func (d *Draft) promotedCaller(since time.Time) string {
+	callers, fellows := d.saved.Watch.Callers, d.fellows()
 	for _, e := range d.in.Document.History {
-		if e.Action == ActionPromote && e.Time.After(cmp.Or(d.saved.Watch.Left, r.Since)) && slices.Contains(callers, e.Function) && !slices.Contains(fellows, e.Function) {
-			return fmt.Sprintf("its caller %s has been promoted since, and may need it", e.Function)
+		if e.Action == ActionPromote && e.Time.After(since) && slices.Contains(callers, e.Function) && !slices.Contains(fellows, e.Function) {
+			return e.Function
 		}
 	}
 	return ""
@@ -194,7 +221,7 @@ func baselineLost(o *overlay, tag string) string {
 // revert brings back the baseline of each function, and returns the open one's entry.
 func (d *Draft) revert(why string) (entry Entry) {
 	d.showWatched()
-	shared := d.saved.Watch.Shared // of which a release has none
+	accomplices := d.accomplices() // of which a release has none
 	for _, name := range d.fellows() {
 		m := d.member(name)
 		r := m.saved.Rollout
@@ -204,7 +231,7 @@ func (d *Draft) revert(why string) (entry Entry) {
 		if _, alias := m.view().Aliases[r.Plan.Within]; alias {
 			m.put(Override{Kind: KindAlias, Name: r.Plan.Within, To: revision.To(r.Baseline)})
 		}
-		harmful := append([]string{r.Canary}, shared...)
+		harmful := append([]string{r.Canary}, accomplices...)
 		for _, tag := range harmful {
 			m.put(Override{Kind: KindWithdrawn, Name: tag})
 		}

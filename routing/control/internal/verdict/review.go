@@ -84,7 +84,7 @@ func (t *Trial) postpone(q *inquest, now time.Time) {
 	}
 	m.sharedUntil, m.stranded = now.Add(m.wait), 2*float64(q.unreachable) > q.calls[baseline].calls
 	if q.harm <= hang && q.calls[baseline].harmed >= 3 && !m.stranded {
-		t.shared.add(q, t.criteria.lapse(), t.describe(q.slice, q.harm))
+		t.noteShared(q, now)
 	}
 }
 
@@ -94,12 +94,13 @@ type spell struct {
 	what     string
 }
 
-// add extends the spell, or begins another after a gap.
-func (s *spell) add(q *inquest, gap time.Duration, what string) {
-	if q.harmed[0].Sub(s.to) >= gap {
-		s.from = q.harmed[0]
+// noteShared extends the spell by an inquest, or begins another after a gap.
+func (t *Trial) noteShared(q *inquest, now time.Time) {
+	s := &t.shared
+	if q.harmed[0].Sub(s.to) >= t.criteria.lapse() {
+		s.from = cmp.Or(q.harmed[0], now)
 	}
-	s.to, s.what = q.harmed[1], what
+	s.to, s.what = now, t.contrast(q.slice, q.harm, q.calls[canary], q.calls[baseline])
 }
 
 // excuse takes the users whom the baseline harms too, or else all who were drawn again,

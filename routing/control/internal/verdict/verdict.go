@@ -75,8 +75,11 @@ type Verdict struct {
 	// Usual is set if the last step is Good.
 	Usual Norms `json:"-"`
 	// Alarm tells of lasting harm in a watch, whoever is to blame. Worry tells of harm that
-	// no second look can settle, and Shared of failures that the baseline has shared for an interval.
-	Alarm, Worry, Shared string
+	// no second look can settle.
+	Alarm, Worry string
+	// Shared tells of failures that the baseline has lately shared, for at least an interval.
+	Shared    string
+	SharedFor time.Duration
 
 	unsettled string // a sign of harm that holds nothing up
 }

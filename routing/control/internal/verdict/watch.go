@@ -24,8 +24,8 @@ func (t *Trial) watch(v *Verdict, now time.Time) {
 	} else if s, h := t.worst(func(m *monitor) bool { return m.elusive >= 3 && lately(m) }); s != nil {
 		v.Worry = "harm stops whenever the baseline shares the load: " + t.describe(s, h)
 	}
-	if t.shared.to.Sub(t.shared.from) >= t.criteria.Interval {
-		v.Shared = t.shared.what
+	if s := t.shared; s.to.Sub(s.from) >= t.criteria.Interval && now.Sub(s.to) < t.criteria.lapse() {
+		v.Shared, v.SharedFor = s.what, s.to.Sub(s.from)
 	}
 	if v.Why = t.doubt(now); v.Why != "" {
 		return

@@ -116,14 +116,20 @@ func count(n int, noun string) string {
 // describe words a harm in a slice, as in "errors: POST /pay fails on v2: 6 of 6, against
 // 0 of 114 on v1".
 func (t *Trial) describe(s *slice, h harm) string {
-	subject := map[string]string{
-		"": "a call", account.ByCaller: "a call from ", account.ByClient: "a call by the client ", account.ByAttribute: "a call with ",
-	}[s.Kind] + s.Name
-	m, usual, does := &s.monitors[h], s.norm.rates[h], h.charge().does
+	m := &s.monitors[h]
 	calls := m.canary
 	if q := m.inquest; q != nil && q.calls[canary].mean() > 2*calls.mean() { // it began late
 		calls = q.calls[canary]
 	}
+	return t.contrast(s, h, calls, s.norm.rates[h])
+}
+
+// contrast is describe, with these counts for the canary and the baseline.
+func (t *Trial) contrast(s *slice, h harm, calls, usual rate) string {
+	subject := map[string]string{
+		"": "a call", account.ByCaller: "a call from ", account.ByClient: "a call by the client ", account.ByAttribute: "a call with ",
+	}[s.Kind] + s.Name
+	m, does := &s.monitors[h], h.charge().does
 	if h == delay && isHang(m.cause) {
 		does = hang.charge().does
 	}
