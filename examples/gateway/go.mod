@@ -55,9 +55,9 @@ require (
 	github.com/prometheus/client_model v0.6.2 // indirect
 	github.com/prometheus/common v0.70.1 // indirect
 	github.com/prometheus/procfs v0.21.1 // indirect
-	github.com/fnmesh/fnmesh v0.0.0-20261231121519-47656b194938
-	github.com/fnmesh/fnmesh/routing/kube v0.0.0-20261231121519-47656b194938
-	github.com/fnmesh/fnmesh/routing/telemetry v0.0.0-20261231121519-47656b194938
+	github.com/fnmesh/fnmesh v0.0.0-20261231131740-8aecb84219b8
+	github.com/fnmesh/fnmesh/routing/kube v0.0.0-20261231131740-8aecb84219b8
+	github.com/fnmesh/fnmesh/routing/telemetry v0.0.0-20261231131740-8aecb84219b8
 	github.com/spf13/pflag v1.0.9 // indirect
 	github.com/x448/float16 v0.8.4 // indirect
 	go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc v1.46.0

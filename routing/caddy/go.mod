@@ -6,8 +6,8 @@ require (
 	github.com/caddyserver/caddy/v2 v2.11.9
 	github.com/prometheus/client_golang v1.24.1
 	github.com/quic-go/quic-go v0.63.0
-	github.com/fnmesh/fnmesh v0.0.0-20261231121519-47656b194938
-	github.com/fnmesh/fnmesh/routing/telemetry v0.0.0-20261231121519-47656b194938
+	github.com/fnmesh/fnmesh v0.0.0-20261231131740-8aecb84219b8
+	github.com/fnmesh/fnmesh/routing/telemetry v0.0.0-20261231131740-8aecb84219b8
 	github.com/stretchr/testify v1.12.1
 	golang.org/x/crypto v0.57.0
 )

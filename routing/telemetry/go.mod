@@ -5,7 +5,7 @@ go 1.25.0
 require (
 	github.com/prometheus/client_golang v1.24.1
 	github.com/prometheus/common v0.70.1
-	github.com/fnmesh/fnmesh v0.0.0-20261231121519-47656b194938
+	github.com/fnmesh/fnmesh v0.0.0-20261231131740-8aecb84219b8
 	github.com/stretchr/testify v1.12.1
 	go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp v0.71.0
 	go.opentelemetry.io/otel v1.46.0

@@ -9,7 +9,7 @@ require (
 	github.com/getkin/kin-openapi v0.153.0
 	github.com/lib/pq v1.12.3
 	github.com/santhosh-tekuri/jsonschema/v6 v6.0.3
-	github.com/fnmesh/fnmesh v0.0.0-20261231121519-47656b194938
+	github.com/fnmesh/fnmesh v0.0.0-20261231131740-8aecb84219b8
 	github.com/stretchr/testify v1.11.1
 	go.yaml.in/yaml/v4 v4.0.0
 )
