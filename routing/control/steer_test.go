@@ -212,8 +212,8 @@ func TestAShadowWorksInEveryScope(t *testing.T) {
 					require.Less(t, user, 20_000, g.function().Rollout.Verdict)
 					require.Equal(t, "2.0.0", g.get(c.path, strconv.Itoa(user)).Header().Get("Fnmesh-Revision"))
 					time.Sleep(100 * time.Millisecond)
+					synctest.Wait() // for the copies, and for a step that is due at this very instant
 				}
-				synctest.Wait() // for the last copies
 				require.Equal(t, control.Running, g.function().Rollout.Phase)
 				for _, tag := range c.canaries {
 					require.NotEmpty(t, s.values[tag], tag)
