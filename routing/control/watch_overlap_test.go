@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fnmesh/fnmesh/internal/testkit/need"
 	"github.com/fnmesh/fnmesh/routing"
 	"github.com/fnmesh/fnmesh/routing/control"
 )
@@ -57,6 +58,7 @@ func afterDeploys(t *testing.T, opts control.Options, tags ...string) *gateway {
 }
 
 func TestAFaultThatLaterDeploysShareLeadsBackToTheLastGoodRevision(t *testing.T) {
+	need.Time(t)
 	for name, c := range map[string]struct {
 		deploys, broken []string
 		good            string
@@ -125,6 +127,7 @@ func TestAWatchResumesIfTheNextRolloutComesToNothing(t *testing.T) {
 }
 
 func TestNoCallGoesFurtherBack(t *testing.T) {
+	need.Time(t)
 	oneWay := func(tags ...string) routing.Config {
 		cfg := automatic(tags...)
 		cfg.Rollout.OneWay = true
@@ -198,6 +201,7 @@ func TestNoCallGoesFurtherBack(t *testing.T) {
 }
 
 func TestAnOutageCostsAWatchNoGoodBaseline(t *testing.T) {
+	need.Time(t)
 	for name, c := range map[string]struct {
 		outage time.Duration
 		then   []string // are deployed
